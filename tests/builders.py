@@ -4,12 +4,17 @@ from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from urllib.parse import quote
 
-from triage.model import Blocked, Cause, Diagnosis, Finding, Occurrence, Subject
+from triage.model import Blocked, Cause, Diagnosis, Finding, Gap, Message, Occurrence, Subject
 
 NOW = datetime(2026, 12, 30, 9, tzinfo=UTC)
 HOUR = timedelta(hours=1)
 DAY = timedelta(days=1)
 AIRFLOW = "https://airflow.example.com"
+
+
+def a_message(text):
+    """A message that says exactly this."""
+    return Message("verdict.text", text=text)
 
 
 def a_cause(line="KeyError: 'country'", **fields):
@@ -25,10 +30,16 @@ def a_cause(line="KeyError: 'country'", **fields):
 
 def an_occurrence(at=NOW - HOUR, **fields):
     """A scheduled run that is dated on the hour in which it failed."""
-    date = fields.get("date", at.replace(minute=0, second=0, microsecond=0))
+    date = fields.get("logical_date", at.replace(minute=0, second=0, microsecond=0))
     run_id = fields.get("run_id", f"scheduled__{date.isoformat()}")
     url = f"{AIRFLOW}/log?dag_run_id={quote(run_id, errors='replace')}"
-    defaults = {"run_id": run_id, "date": date, "state": "failed", "tries": 1, "url": url}
+    defaults = {
+        "run_id": run_id,
+        "logical_date": date,
+        "state": "failed",
+        "try_number": 1,
+        "url": url,
+    }
     return Occurrence(at=at, **defaults | fields)
 
 
@@ -43,6 +54,9 @@ def a_subject(title="ingest.load"):
 
 def a_finding(title="ingest.load", *, failed=(NOW - HOUR,), **fields):
     """A task that failed once at each of the `failed` times. Pass `subject` for other scopes."""
+    for name in ("verdict", "withheld"):
+        if isinstance(fields.get(name), str):
+            fields[name] = a_message(fields[name])
     subject = fields.pop("subject", None) or a_subject(title)
     occurrences = fields.pop("occurrences", tuple(map(an_occurrence, failed)))
     defaults = {
@@ -59,4 +73,5 @@ def a_finding(title="ingest.load", *, failed=(NOW - HOUR,), **fields):
 def a_diagnosis(*findings, now=NOW, **fields):
     confidential = {each.dag_id for each in findings if each.policy.confidential and each.dag_id}
     fields["confidential_dags"] = frozenset({*confidential, *fields.get("confidential_dags", ())})
+    fields["gaps"] = tuple(Gap(g) if isinstance(g, str) else g for g in fields.get("gaps", ()))
     return Diagnosis(now=now, findings=findings, **fields)

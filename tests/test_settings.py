@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from triage.errors import UsageError
-from triage.settings_sources import load_settings
+from triage.settings.sources import load_settings
 
 SECRET = "hunter2"
 CLEAN = """\

@@ -15,6 +15,30 @@ FindingKind = Literal[
 Scope = Literal["task", "runs", "schedule", "file", "platform"]
 
 
+class Message:
+    """Something to tell a person, as a code and fields. `Templates.say` puts it into words.
+
+    The code `topic.name` stands for the entry `name` in `templates/messages/topic.toml`.
+    """
+
+    def __init__(self, code: str, /, **fields: object) -> None:
+        self.code = code
+        self.fields = fields
+
+    @property
+    def name(self) -> str:
+        return self.code.partition(".")[2]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Message) and (self.code, self.fields) == (other.code, other.fields)
+
+    def __hash__(self) -> int:
+        return hash(self.code)
+
+    def __repr__(self) -> str:
+        return f"Message({self.code!r}, **{self.fields!r})"
+
+
 class Subject(NamedTuple):
     """What a finding is about. It stays the same from day to day, so bugs record it.
 
@@ -29,6 +53,14 @@ class Subject(NamedTuple):
     @property
     def title(self) -> str:
         return f"{self.name}.{self.task_id}" if self.task_id else self.name
+
+
+class Gap(NamedTuple):
+    """Something that could not be read from Airflow."""
+
+    error: str  # What the server said.
+    dag_id: str = ""  # Empty if the question was about the whole Airflow.
+    task_id: str = ""  # Empty if it was about a whole DAG.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,11 +95,13 @@ class Occurrence:
     """One run (and map index) in which a finding shows."""
 
     run_id: str
-    date: datetime  # The run's logical date, or when it was due if it has none. Orders runs.
+    logical_date: (
+        datetime  # The run's logical date, or when it was due if it has none. Orders runs.
+    )
     at: datetime  # When it failed, or began to wait.
     state: str | None = None
     map_index: int = -1
-    tries: int = 0
+    try_number: int = 0
     url: str = ""  # Its log in Airflow's web pages.
 
     @property
@@ -101,7 +135,7 @@ class Finding:
     dag_id: str | None
     since: datetime
     reason: str | None = None  # A code such as no_such_run.
-    verdict: str = ""  # The bot's own words. No log text, but it may name other DAGs and tasks.
+    verdict: Message | None = None  # It has no log text, but it may name other DAGs and tasks.
     occurrences: tuple[Occurrence, ...] = ()  # Oldest first. Empty when not about runs.
     cause: Cause | None = None
     blocks: tuple[Blocked, ...] = ()
@@ -112,7 +146,7 @@ class Finding:
     paused: bool = False
     notes: str = ""  # The DAG's triage notes, redacted: not for public bugs.
     url: str = ""
-    withheld: str | None = None  # Why it is reported but must not be filed.
+    withheld: Message | None = None  # Why it is reported but must not be filed.
 
     @property
     def task_id(self) -> str | None:
@@ -139,7 +173,7 @@ class Finding:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Watch:
+class RecordedRuns:
     """Something that an open bug records, which is looked up however old it is."""
 
     subject: Subject
@@ -165,7 +199,7 @@ class SetAside:
 
     dag_id: str | None
     task_id: str | None
-    rule: str
+    rule: Message
     owner: str = "airflow"
     runs: tuple[str, ...] = ()
 
@@ -183,7 +217,7 @@ class Diagnosis:
     set_aside: tuple[SetAside, ...] = ()
     recoveries: Mapping[Subject, Recovery] = field(default_factory=dict)
     confidential_dags: frozenset[str] = frozenset()
-    gaps: tuple[str, ...] = ()  # What could not be seen. Any gap makes the view partial.
+    gaps: tuple[Gap, ...] = ()  # What could not be seen. Any gap makes the view partial.
 
     @property
     def complete(self) -> bool:

@@ -1,24 +1,28 @@
-"""Finds and renders templates. A site's own folder comes first."""
+"""Finds and renders templates, and puts messages into words. A site's own folder comes first."""
 
+import tomllib
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from jinja2 import (
+    Environment,
+    FileSystemLoader,
+    StrictUndefined,
+    Template,
+    TemplateError,
+    select_autoescape,
+)
+
 from triage.durations import format_duration
 from triage.errors import UsageError
+from triage.model import Message
+from triage.text import format_time, plural, some_of
 
 _PACKAGE = Path(__file__).parent
 # The wheel carries them inside the package; a checkout has them beside it.
 _BUILT_IN = (_PACKAGE / "templates", _PACKAGE.parent / "templates")
-
-
-def format_time(moment: datetime) -> str:
-    return moment.astimezone(UTC).strftime("%Y-%m-%d %H:%M UTC")
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 class Templates:
@@ -27,20 +31,20 @@ class Templates:
     def __init__(
         self, site_folder: Path | None = None, filters: Mapping[str, Callable[..., Any]] = {}
     ) -> None:
-        # Not at the top, so that a command's first request need not wait for it.
-        from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
-
+        self._folders = [*filter(None, [site_folder]), *_BUILT_IN]
+        self._sentences: dict[str, Template] = {}
         self._environment = Environment(
-            loader=FileSystemLoader([*filter(None, [site_folder]), *_BUILT_IN], "utf-8-sig"),
-            autoescape=select_autoescape(["html.j2"]),
+            loader=FileSystemLoader(self._folders, "utf-8-sig"),
+            autoescape=select_autoescape(["html.j2"], default_for_string=False),
             undefined=StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
             auto_reload=False,
         )
         self._environment.filters.update(
-            time=format_time, duration=format_duration, plural=plural, **filters
+            time=format_time, duration=format_duration, plural=plural, some_of=some_of, say=self.say
         )
+        self._environment.filters.update(filters)
 
     def compile(self, *names: str) -> None:
         """Ahead of `render`, which would otherwise do it."""
@@ -48,10 +52,39 @@ class Templates:
             self._environment.get_template(name)
 
     def render(self, name: str, /, **variables: Any) -> str:
-        from jinja2 import TemplateError
-
         try:
             return self._environment.get_template(name).render(variables)
         except TemplateError as error:
             line = f", line {error.lineno}" if hasattr(error, "lineno") else ""
             raise UsageError(f"template {name}{line}: {error.message}") from None
+
+    def say(self, message: Message | None) -> str:
+        """Return the message in words, as one line of plain text."""
+        if message is None:
+            return ""
+        try:
+            if message.code not in self._sentences:
+                source = self._wording(message.code)
+                self._sentences[message.code] = self._environment.from_string(source)
+            return " ".join(self._sentences[message.code].render(message.fields).split())
+        except TemplateError as error:
+            raise UsageError(f"message {message.code}: {error.message}") from None
+
+    def _wording(self, code: str) -> str:
+        """Look up `topic.name` in `messages/topic.toml`. A site's file may hold only some names."""
+        topic, _, name = code.partition(".")
+        paths = (folder / "messages" / f"{topic}.toml" for folder in self._folders)
+        for path in filter(Path.is_file, paths):
+            try:
+                wordings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            except (OSError, ValueError) as error:
+                raise UsageError(f"cannot read {path}: {error}") from None
+            if name in wordings:
+                return str(wordings[name])
+        raise LookupError(code)
+
+
+@cache
+def wording_in(site_folder: Path | None) -> Callable[[Message | None], str]:
+    """Return the function that puts messages into words, for code that renders no template."""
+    return Templates(site_folder).say

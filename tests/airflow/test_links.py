@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from triage.airflow.facts import InstanceKey
+from triage.airflow.facts import TaskInstanceKey
 from triage.airflow.links import Links, base_url
 
 
@@ -30,7 +30,7 @@ def test_any_pasted_page_gives_the_root(root):
     ],
 )
 def test_a_link_to_a_log_escapes_the_run_and_keeps_the_map_index(major, path):
-    key, date = InstanceKey("a", "at+00:00", "g.t", 0), datetime(2030, 1, 2, tzinfo=UTC)
+    key, date = TaskInstanceKey("a", "at+00:00", "g.t", 0), datetime(2030, 1, 2, tzinfo=UTC)
 
     assert (
         Links("https://example.com/flow", major).log(key, date) == f"https://example.com/flow{path}"

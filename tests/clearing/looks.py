@@ -39,4 +39,4 @@ def words(text):
 
 
 def day_of(instance):
-    return instance.run.date.date()
+    return instance.run.logical_date.date()

@@ -41,7 +41,7 @@ def test_after_an_unclear_reply_it_looks_before_sending_again(
 
     result = clear("ingest load --yes")
 
-    assert (result.status, broken.find("ingest.load")[-1].tries) == (0, 2)
+    assert (result.status, broken.find("ingest.load")[-1].try_number) == (0, 2)
     assert "Cleared 8 task instances" in result.out
 
 

@@ -141,7 +141,7 @@ def test_what_another_failure_also_blocks_waits_for_that_one(world, clear):
 
     assert result.status == 0
     assert "Would fail again while rollup.wait_for_work is red" in words(result.out)
-    assert world.find("dashboard.wait_for_aggregate")[0].tries == 1
+    assert world.find("dashboard.wait_for_aggregate")[0].try_number == 1
     assert (clear("other work --yes").status, not_green(world)) == (0, set())
 
 

@@ -97,10 +97,10 @@ def test_a_latest_only_dag_gets_its_latest_run(world, clear, clearing):
     ("flags", "runs"),
     [
         ("--run {0.run.run_id} --run {2.run.run_id}", [0, 2]),
-        ("--date {1.run.date:%F}", [1]),
-        ("--date {1.run.date:%FT%H:%M}", [1]),
-        ("--since {1.run.date:%F}", [1, 2]),
-        ("--until {1.run.date:%F}", [0, 1]),
+        ("--date {1.run.logical_date:%F}", [1]),
+        ("--date {1.run.logical_date:%FT%H:%M}", [1]),
+        ("--since {1.run.logical_date:%F}", [1, 2]),
+        ("--until {1.run.logical_date:%F}", [0, 1]),
     ],
 )
 def test_successful_runs_can_be_chosen(world, clear, clearing, flags, runs):

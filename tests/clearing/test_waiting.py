@@ -40,13 +40,13 @@ def test_other_dags_are_cleared_once_the_root_has_succeeded(broken, clear, clear
 def test_a_fix_that_is_not_deployed_costs_one_task(broken, clear, clearing):
     """The new cause is given."""
     broken.breaks("ingest.load", "ValueError: still wrong")
-    tries = sum(each.tries for each in broken.instances)
+    try_number = sum(each.try_number for each in broken.instances)
 
     result = clear(f"{WAIT} --format json")
 
     (failed,) = result.json["wait"]["failed"]
     assert (result.status, failed["cause"]["line"]) == (1, "ValueError: still wrong")
-    assert sum(each.tries for each in broken.instances) == tries + 1
+    assert sum(each.try_number for each in broken.instances) == try_number + 1
     assert [dag_id for dag_id, _ in clearing.writes] == ["ingest"]
 
 

@@ -28,10 +28,10 @@ def fix(world, *names):
 def test_what_is_left_behind_stays_under_the_task_that_failed(world, airflow, has_bug):
     """Even a sensor that awaited a task downstream of it."""
     world.play()
-    watches = watches_of(diagnose(airflow)) if has_bug else []
+    recorded_runs = watches_of(diagnose(airflow)) if has_bug else []
     fix(world, "ingest")
 
-    diagnosis = diagnose(airflow, watches)
+    diagnosis = diagnose(airflow, recorded_runs)
 
     (finding,) = diagnosis.findings
     assert (finding.subject, finding.kind, diagnosis.recoveries) == (LOAD, "needs_clearing", {})
@@ -61,21 +61,21 @@ def test_marking_a_task_as_a_success_leaves_the_rest_behind(world, airflow):
 def test_leaving_the_window_is_not_recovery(world, airflow):
     del world.dags["export"]
     world.play(days_ago=20)
-    watches = watches_of(diagnose(airflow, lookback="30d"))
+    recorded_runs = watches_of(diagnose(airflow, lookback="30d"))
     assert not diagnose(airflow).findings
 
-    (still_red,) = diagnose(airflow, watches).findings
+    (still_red,) = diagnose(airflow, recorded_runs).findings
     assert (still_red.kind, "dashboard.refresh" in blocked(still_red)) == ("failed", True)
 
     fix(world, "ingest")
-    (left,) = diagnose(airflow, watches).findings
+    (left,) = diagnose(airflow, recorded_runs).findings
     assert (left.kind, blocked(left) >= {"dashboard.refresh", "audit.check"}) == (
         "needs_clearing",
         True,
     )
 
     fix(world, "rollup", "dashboard", "audit")
-    assert diagnose(airflow, watches).recoveries[LOAD].seen == "succeeded"
+    assert diagnose(airflow, recorded_runs).recoveries[LOAD].seen == "succeeded"
 
 
 def test_old_failures_that_no_bug_records_stay_out_of_the_report(world, airflow):
@@ -83,21 +83,21 @@ def test_old_failures_that_no_bug_records_stay_out_of_the_report(world, airflow)
     world.dag("other").sensor("wait", "ingest.extract").task("work", ["wait"])
     world.breaks("other.work")
     world.play(days_ago=20)
-    watches = [
+    recorded_runs = [
         each for each in watches_of(diagnose(airflow, lookback="30d")) if each.subject == LOAD
     ]
 
-    assert list(by_title(diagnose(airflow, watches))) == ["ingest.load"]
+    assert list(by_title(diagnose(airflow, recorded_runs))) == ["ingest.load"]
 
 
 def test_a_task_that_is_running_again_is_not_yet_well(world, airflow):
     world.play()
-    watches = watches_of(diagnose(airflow))
+    recorded_runs = watches_of(diagnose(airflow))
     world.breaks("ingest.load", state="running")
     world.clear([each for each in world.instances if each.state != "success"])
     world.settle()
 
-    diagnosis = diagnose(airflow, watches)
+    diagnosis = diagnose(airflow, recorded_runs)
 
     assert (diagnosis.findings, diagnosis.recoveries) == ((), {})
 
@@ -117,7 +117,7 @@ def test_later_runs_passing_is_noted_but_is_not_recovery(world, airflow):
 def test_what_no_longer_exists_is_said_to(world, airflow, gone):
     world.dags = {"ingest": world.dags["ingest"]}
     world.play(days_ago=20)
-    watches = watches_of(diagnose(airflow, lookback="30d"))
+    recorded_runs = watches_of(diagnose(airflow, lookback="30d"))
     if gone == "task":
         world.dags["ingest"].tasks = {}
     elif gone == "dag":
@@ -125,17 +125,17 @@ def test_what_no_longer_exists_is_said_to(world, airflow, gone):
     else:
         world.dags, world.runs = {}, {}
 
-    assert diagnose(airflow, watches).recoveries[LOAD].seen == "no longer exists"
+    assert diagnose(airflow, recorded_runs).recoveries[LOAD].seen == "no longer exists"
 
 
 @pytest.mark.parametrize("hidden_by", ["permission", "import error"])
 def test_what_cannot_be_seen_is_not_said_to_be_gone(world, airflow, hidden_by):
     world.play(days_ago=20)
-    watches = watches_of(diagnose(airflow, lookback="30d"))
+    recorded_runs = watches_of(diagnose(airflow, lookback="30d"))
     if hidden_by == "permission":
         airflow.forbidden.add("ingest")
     else:
         world.dags["ingest"].removed = True
         world.import_errors["ingest.py"] = "SyntaxError: invalid syntax"
 
-    assert LOAD not in diagnose(airflow, watches).recoveries
+    assert LOAD not in diagnose(airflow, recorded_runs).recoveries

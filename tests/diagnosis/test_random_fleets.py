@@ -85,14 +85,14 @@ def test_clearing_one_dag_at_a_time_never_makes_a_new_problem(seed):
     for dag in world.dags.values():
         dag.tags.clear()
     airflow = FakeAirflow(world, major=2 + seed % 2)
-    watches = watches_of(diagnose(airflow))
-    recorded = {watch.subject for watch in watches}
+    recorded_runs = watches_of(diagnose(airflow))
+    recorded = {watch.subject for watch in recorded_runs}
     world.mend()
 
     for dag_id in world.dags:
         world.clear([each for each in world.find(dag_id) if each.state in RED])
         world.settle()
-        diagnosis = diagnose(airflow, watches)
+        diagnosis = diagnose(airflow, recorded_runs)
         assert {finding.subject for finding in diagnosis.findings} <= recorded
 
     assert not diagnosis.findings

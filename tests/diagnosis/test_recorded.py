@@ -15,8 +15,8 @@ ROOTS = [*STORY.roots, *TROUBLE.roots]
 @cache
 def diagnosis_of(major, scene="settled", later=timedelta(hours=7), with_bugs=False):
     airflow = RecordedAirflow(major, scene)
-    watches = watches_of(diagnosis_of(major)) if with_bugs else ()
-    return diagnose(airflow, watches, now=airflow.now + later)
+    recorded_runs = watches_of(diagnosis_of(major)) if with_bugs else ()
+    return diagnose(airflow, recorded_runs, now=airflow.now + later)
 
 
 def test_the_stories_give_exactly_their_roots(major):
@@ -50,7 +50,7 @@ def test_a_finding_has_its_context(major):
     load, (occurrence,) = found["ingest.load"], found["ingest.load"].occurrences
 
     assert load.last_success < load.since
-    assert (occurrence.tries, occurrence.run_type, load.policy.tier) == (1, "scheduled", 1)
+    assert (occurrence.try_number, occurrence.run_type, load.policy.tier) == (1, "scheduled", 1)
     assert load.notes.startswith("The vendor renames")
     assert [each.map_index for each in found["regions.copy.region"].occurrences] == [1]
     assert (

@@ -63,11 +63,11 @@ def test_a_muted_root_that_blocks_others_goes_to_the_first_blocked_owner(world, 
 
 def test_in_a_latest_only_dag_a_later_success_is_recovery(world, airflow, alone):
     alone.tags = ["triage/latest_only"]
-    watches = watches_of(diagnose(airflow))
+    recorded_runs = watches_of(diagnose(airflow))
     world.mend()
     world.play()
 
-    diagnosis = diagnose(airflow, watches)
+    diagnosis = diagnose(airflow, recorded_runs)
 
     assert not diagnosis.findings
     assert [each.seen for each in diagnosis.recoveries.values()] == ["succeeded"]

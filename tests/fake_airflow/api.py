@@ -168,7 +168,7 @@ class FakeAirflow:
             if dag_id not in self.forbidden
             and in_dags(dag_id)
             and in_runs(run.run_id)
-            and dated(run.date)
+            and dated(run.logical_date)
         ]
 
     def _runs(self, asked):

@@ -53,10 +53,10 @@ class Dag:
 
 
 @dataclass(eq=False)
-class Run:
+class DagRun:
     dag: Dag
     run_id: str
-    date: datetime
+    logical_date: datetime
     start: datetime
     state: str = "running"
     end: datetime | None = None
@@ -68,12 +68,12 @@ class Run:
 
 
 @dataclass(eq=False)
-class Instance:
-    run: Run = field(repr=False)
+class TaskInstance:
+    run: DagRun = field(repr=False)
     task: Task
     map_index: int = -1
     state: str | None = None
-    tries: int = 0
+    try_number: int = 0
     start: datetime | None = None
     end: datetime | None = None
     updated: datetime | None = None
@@ -128,12 +128,12 @@ class World:
         return self
 
     def add_run(self, dag, date):
-        run = self.runs[dag.dag_id, date] = Run(
+        run = self.runs[dag.dag_id, date] = DagRun(
             dag, f"scheduled__{date.isoformat()}", date, self._tick()
         )
         for task in dag.tasks.values():
             indexes = range(task.mapped) if task.mapped else [-1]
-            run.by_task[task.task_id] = [Instance(run, task, index) for index in indexes]
+            run.by_task[task.task_id] = [TaskInstance(run, task, index) for index in indexes]
         dag.next_date, dag.next_due = date + DAY, self.now + DAY / 2
         return run
 
@@ -153,7 +153,7 @@ class World:
         task = instance.task
         other = self.dags.get(task.target[0], instance.run.dag)
         right = timedelta(hours=instance.run.dag.hour - other.hour)
-        return instance.run.date - (right if task.delta is None else task.delta)
+        return instance.run.logical_date - (right if task.delta is None else task.delta)
 
     def awaited(self, instance):
         """The instances that a sensor awaits, or that a marker points to."""
@@ -221,7 +221,7 @@ class World:
             return "skipped" if done else None
         if rule not in ("one_success", "one_failed") and not done:
             return None
-        earlier = self.runs.get((instance.run.dag.dag_id, instance.run.date - DAY))
+        earlier = self.runs.get((instance.run.dag.dag_id, instance.run.logical_date - DAY))
         past = (
             earlier.by_task[instance.task.task_id]
             if earlier and instance.task.depends_on_past
@@ -230,12 +230,12 @@ class World:
         return "run" if {each.state for each in past} <= {"success", "skipped"} else None
 
     def _start(self, instance):
-        instance.tries += 1
+        instance.try_number += 1
         instance.start, instance.end = self._tick(), None
         if instance.task.operator == "ExternalTaskMarker":
             return self._end(instance, "success")
         instance.rendered = True
-        instance.logs[instance.tries] = [(self.clock, "Starting attempt")]
+        instance.logs[instance.try_number] = [(self.clock, "Starting attempt")]
         if instance.task.target:
             return self._poke(instance)
         state, error, index = self.outcomes.get(instance.name, ("success", None, None))
@@ -255,7 +255,7 @@ class World:
         else:
             what = f"tasks ['{name}'] in dag {dag_id}"
         if sensor.state is None and not task.deferred:
-            sensor.logs[sensor.tries].append(
+            sensor.logs[sensor.try_number].append(
                 (self.clock, f"Poking for {what} on {date.isoformat()} ... ")
             )
         if not task.deferred:
@@ -274,4 +274,4 @@ class World:
         instance.state = state
         instance.end = None if state in ("running", "deferred") else self._tick()
         if error:
-            instance.logs[instance.tries].append((self.clock, Exception(error)))
+            instance.logs[instance.try_number].append((self.clock, Exception(error)))

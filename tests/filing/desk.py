@@ -57,7 +57,7 @@ class Desk:
             well = {a_subject(title): Recovery(seen="succeeded") for title in well}
         with self.connect() as bugzilla:
             known = read_known_bugs(bugzilla, self.settings, self.now)
-            seen = {w.subject: well[w.subject] for w in known.watches if w.subject in well}
+            seen = {w.subject: well[w.subject] for w in known.recorded_runs if w.subject in well}
             diagnosis = a_diagnosis(*findings, now=self.now, recoveries=seen, **fields)
             return prepare(bugzilla, diagnosis, known, self.settings, selected)
 

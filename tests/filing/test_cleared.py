@@ -24,10 +24,10 @@ def tell(desk):
 def test_a_closed_bug_still_says_what_to_clear(any_desk):
     """People mark it FIXED first."""
     any_desk.run(LOAD)
-    watches = any_desk.known().watches
+    recorded_runs = any_desk.known().recorded_runs
     any_desk.person_resolves(1)
     with any_desk.connect() as bugzilla:
-        assert recorded_in(bugzilla, 1, any_desk.settings) == watches != ()
+        assert recorded_in(bugzilla, 1, any_desk.settings) == recorded_runs != ()
 
 
 @pytest.mark.parametrize(("bug_id", "words"), [(1, "has no record"), (2, "has no bug 2")])

@@ -114,7 +114,7 @@ def test_more_tasks_than_one_record_holds(desk):
     assert [w.action for w in done.writes] == [w.action for w in plan.writes]
     assert len(desk.bugs) == 1 < len(desk.said(1))
     assert max(map(len, desk.said(1))) <= LONGEST_COMMENT
-    assert len(desk.known().watches) == len(findings)
+    assert len(desk.known().recorded_runs) == len(findings)
 
 
 def test_the_overflow_bug_stays_open_if_a_bug_that_it_promised_fails():

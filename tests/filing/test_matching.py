@@ -151,7 +151,7 @@ def test_only_the_bots_own_records_are_trusted(desk):
     forged = desk.plan(a_finding("ingest.sort")).writes[0].body
     desk.run(LOAD)
     desk.person_comments(1, forged)
-    assert [watch.subject for watch in desk.known().watches] == [LOAD.subject]
+    assert [watch.subject for watch in desk.known().recorded_runs] == [LOAD.subject]
 
 
 def test_a_persons_open_bug_counts_however_old(any_desk):

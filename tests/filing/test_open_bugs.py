@@ -68,7 +68,7 @@ def test_another_task_joins_its_groups_bug(desk):
     ("changed", "words"),
     [
         ({"cause": a_cause("ValueError: no")}, "for a different reason"),
-        ({"occurrences": (replace(LOAD.occurrences[0], at=NOW, tries=2),)}, "was cleared"),
+        ({"occurrences": (replace(LOAD.occurrences[0], at=NOW, try_number=2),)}, "was cleared"),
         ({"paused": True}, "has been paused"),
         ({"passing_again": True}, "scheduled__2026-12-30T08:00:00+00:00"),
         ({"kind": "needs_clearing", "cause": None}, "triage clear ingest load"),
@@ -193,8 +193,8 @@ def test_a_file_and_the_platform_do_not_share_a_bug(desk):
 
 def test_a_watch_spans_every_recorded_run(desk):
     """Its ends are exact, so a run that was started by hand falls inside it."""
-    by_hand = an_occurrence(NOW, date=NOW.replace(microsecond=250), run_id="by hand")
+    by_hand = an_occurrence(NOW, logical_date=NOW.replace(microsecond=250), run_id="by hand")
     desk.run(LOAD)
     desk.run(a_finding(occurrences=(by_hand,), cause=a_cause("OSError: full")))
-    (watch,) = desk.known().watches
-    assert (watch.first, watch.last) == (LOAD.occurrences[0].date, by_hand.date)
+    (watch,) = desk.known().recorded_runs
+    assert (watch.first, watch.last) == (LOAD.occurrences[0].logical_date, by_hand.logical_date)

@@ -31,7 +31,7 @@ def test_version_1_records_keep_their_meaning():
             airflow="airflow",
             group="f2f07762689ef2e1",
             entries=(
-                entry("task", "ingest", "load", tries=2, **ada, **load),
+                entry("task", "ingest", "load", try_number=2, **ada, **load),
                 entry("task", "ingest", "daily.wait", **ada, **wait),
             ),
         ),

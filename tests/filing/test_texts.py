@@ -109,7 +109,7 @@ def test_text_from_airflow_stays_text():
     outside_code = re.sub(r"<code>.*?</code>", "", MarkdownIt().render(text), flags=re.DOTALL)
     assert "BAD" not in outside_code
     assert text.count("(triage-record") == 1
-    assert len(desk.known().watches) == 1
+    assert len(desk.known().recorded_runs) == 1
 
 
 def test_a_site_can_replace_a_template(tmp_path):

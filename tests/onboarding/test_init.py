@@ -8,7 +8,7 @@ import pytest
 from tests.conftest import BUGZILLA_URL
 from tests.fake_airflow import PASSWORD, URL, USERNAME
 from triage.cli import prompts
-from triage.settings_sources import load_settings
+from triage.settings.sources import load_settings
 
 pytestmark = pytest.mark.parametrize("major", [3])
 

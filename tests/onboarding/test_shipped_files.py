@@ -9,7 +9,7 @@ import yaml
 
 from triage.onboarding.reference import generated_files
 from triage.settings import Settings
-from triage.settings_sources import load_settings
+from triage.settings.sources import load_settings
 
 CHECKOUT = Path(__file__).parents[2]
 

@@ -13,6 +13,7 @@ from tests.builders import (
     a_cause,
     a_diagnosis,
     a_finding,
+    a_message,
     an_occurrence,
 )
 from tests.filing.desk import Desk
@@ -21,7 +22,7 @@ from triage.filing import BugSummary, plan_filing
 from triage.model import Policy, SetAside
 from triage.reporting.render import render
 from triage.reporting.report import Report
-from triage.selection import Selection
+from triage.reporting.selection import Selection
 from triage.settings import Settings
 
 HOSTILE = (
@@ -129,7 +130,9 @@ def a_hostile_report():
         others,
         owners=("*evil*",),
         gaps=(HOSTILE,),
-        set_aside=(SetAside(dag_id=HOSTILE, task_id=HOSTILE, rule=HOSTILE, owner=HOSTILE),),
+        set_aside=(
+            SetAside(dag_id=HOSTILE, task_id=HOSTILE, rule=a_message(HOSTILE), owner=HOSTILE),
+        ),
     )
     said = dict.fromkeys(["summary", "status", "resolution", "assignee", "last_reply_by"], HOSTILE)
     bug = BugSummary(id=1, url=url, created=NOW, last_reply_at=NOW, **said)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from triage.airflow.client import Airflow, segment
-from triage.airflow.facts import Instance, InstanceKey, RunKey
+from triage.airflow.facts import RunKey, TaskInstance, TaskInstanceKey
 from triage.grouping import grouped
 
 TaskRef = str | tuple[str, int]  # A whole task, or one of its map indexes.
@@ -34,7 +34,7 @@ def abilities_of(airflow: Airflow) -> Abilities:
     )
 
 
-def clear(airflow: Airflow, chosen: Sequence[Instance], in_run: Sequence[Instance]) -> None:
+def clear(airflow: Airflow, chosen: Sequence[TaskInstance], in_run: Sequence[TaskInstance]) -> None:
     """Clear some of one run's instances, which come upstream first. Nothing is sent twice."""
     for tasks, only_failed in _requests(airflow, chosen, in_run):
         fields: dict[str, Any] = {"dry_run": False, "only_failed": only_failed}
@@ -52,7 +52,7 @@ def would_clear(
     *,
     downstream: bool,
     through_markers: bool,
-) -> frozenset[InstanceKey]:
+) -> frozenset[TaskInstanceKey]:
     fields = {"dry_run": True, "only_failed": False, "include_downstream": downstream}
     if through_markers:
         fields["include_subdags"] = True  # Airflow 2's name for "Recursive".
@@ -60,7 +60,7 @@ def would_clear(
 
 
 def _requests(
-    airflow: Airflow, chosen: Sequence[Instance], in_run: Sequence[Instance]
+    airflow: Airflow, chosen: Sequence[TaskInstance], in_run: Sequence[TaskInstance]
 ) -> Iterator[tuple[list[TaskRef], bool]]:
     """The tasks and `only_failed` of each request. There is one, unless Airflow 2 needs more.
 
@@ -88,7 +88,7 @@ def _requests(
 
 def _post(
     airflow: Airflow, run: RunKey, tasks: Sequence[TaskRef], fields: dict[str, Any]
-) -> frozenset[InstanceKey]:
+) -> frozenset[TaskInstanceKey]:
     # Without reset_dag_runs a finished run stays finished, and its cleared tasks never run.
     fields = {"dag_run_id": run.run_id, "reset_dag_runs": True, **fields}
     body = _validated(fields, tasks) if airflow.release >= (3,) else {**fields, "task_ids": tasks}
@@ -96,7 +96,7 @@ def _post(
         "POST",
         f"{airflow.api}/dags/{segment(run.dag_id)}/clearTaskInstances",
         lambda reply: frozenset(
-            InstanceKey(row["dag_id"], row["dag_run_id"], row["task_id"])
+            TaskInstanceKey(row["dag_id"], row["dag_run_id"], row["task_id"])
             for row in reply["task_instances"]
         ),
         json=body,

@@ -11,21 +11,21 @@ from urllib.parse import quote
 from triage.airflow import parsing
 from triage.airflow.facts import (
     RED_STATES,
-    BrokenFile,
     Component,
     Dag,
     DagDetails,
-    Instance,
-    InstanceKey,
+    DagRun,
+    ImportFailure,
     Pool,
-    Run,
     RunKey,
     Task,
+    TaskInstance,
+    TaskInstanceKey,
 )
 from triage.airflow.links import Links
 from triage.airflow.paging import collect
 from triage.airflow.session import Session
-from triage.diagnosis.redaction import redact
+from triage.redaction import redact
 
 T = TypeVar("T")
 DateRange = tuple[datetime, datetime]
@@ -81,7 +81,7 @@ class Airflow:
             f"/dags/{segment(dag_id)}/tasks", lambda body: parsing.tasks(body["tasks"])
         )
 
-    def broken_files(self) -> list[BrokenFile]:
+    def import_errors(self) -> list[ImportFailure]:
         return self._list("/importErrors", "import_errors", parsing.broken_file, attrgetter("file"))
 
     def components(self) -> tuple[Component, ...]:
@@ -92,7 +92,7 @@ class Airflow:
     def pools(self) -> list[Pool]:
         return self._list("/pools", "pools", parsing.pool, attrgetter("name"))
 
-    def red_instances(self, changed_after: datetime) -> list[Instance]:
+    def red_instances(self, changed_after: datetime) -> list[TaskInstance]:
         """Only `updated_at` finds an old run that failed again, and the batch list lacks it."""
         return self._list_instances(self._red_query(changed_after))
 
@@ -105,7 +105,7 @@ class Airflow:
         states: Collection[str] = (),
         dates: DateRange | None = None,
         ended_after: datetime | None = None,
-    ) -> list[Instance]:
+    ) -> list[TaskInstance]:
         """The instances that pass every filter given."""
         lists = {"dag_ids": dag_ids, "dag_run_ids": run_ids, "task_ids": task_ids, "state": states}
         return self._find_instances(self._filters(lists, dates, ended_after))
@@ -117,39 +117,41 @@ class Airflow:
         states: Collection[str] = (),
         dates: DateRange | None = None,
         ended_after: datetime | None = None,
-    ) -> list[Run]:
+    ) -> list[DagRun]:
         """The runs that pass every filter given."""
         body = self._filters({"dag_ids": dag_ids, "states": states}, dates, ended_after)
         return self._batch("/dags/~/dagRuns/list", "dag_runs", parsing.run, body)
 
-    def run(self, key: RunKey) -> Run:
+    def run(self, key: RunKey) -> DagRun:
         return self._get(self._run_path(*key), parsing.run)
 
     def has_run(self, dag_id: str) -> bool:
         path = f"/dags/{segment(dag_id)}/dagRuns"
         return self._get(path, lambda body: bool(body["dag_runs"]), limit=1)
 
-    def read_log(self, key: InstanceKey, tries: int, read: Callable[[Iterator[bytes]], T]) -> T:
+    def read_log(
+        self, key: TaskInstanceKey, try_number: int, read: Callable[[Iterator[bytes]], T]
+    ) -> T:
         """Stream one try's log through `read`, which starts over if the stream breaks."""
         return self.session.send(
             "GET",
-            f"{self.api}{self._task_path(key)}/logs/{tries}",
+            f"{self.api}{self._task_path(key)}/logs/{try_number}",
             lambda reply: read(reply.chunks),
             accept=self.log_format,
             params={"map_index": key.map_index, "full_content": "true"},
         )
 
-    def xcom(self, key: InstanceKey, name: str) -> Any:
+    def xcom(self, key: TaskInstanceKey, name: str) -> Any:
         path = f"{self._task_path(key)}/xcomEntries/{segment(name)}"
         return self._get(path, lambda body: body["value"], map_index=key.map_index)
 
-    def xcom_keys(self, key: InstanceKey) -> list[str]:
+    def xcom_keys(self, key: TaskInstanceKey) -> list[str]:
         """The keys alone: values may hold anything."""
         path = f"{self._task_path(key)}/xcomEntries"
         query = {"map_index": key.map_index} if key.map_index >= 0 else {}
         return self._list(path, "xcom_entries", lambda row: redact(row["key"]), str, query)
 
-    def rendered_fields(self, key: InstanceKey) -> dict[str, str]:
+    def rendered_fields(self, key: TaskInstanceKey) -> dict[str, str]:
         """The fields that have a value, redacted with their names so that `password` counts."""
 
         def parse(row: parsing.Json) -> dict[str, str]:
@@ -166,24 +168,24 @@ class Airflow:
     def _red_query(self, changed_after: datetime) -> dict[str, Any]:
         return {"state": RED_STATES, "updated_at_gte": _iso(changed_after)}
 
-    def _instance_page(self, query: dict[str, Any], offset: int) -> tuple[list[Instance], int]:
+    def _instance_page(self, query: dict[str, Any], offset: int) -> tuple[list[TaskInstance], int]:
         paged = query | self.instance_paging | {"offset": offset}
         return self._get(_ALL_INSTANCES, _page("task_instances", self._instance), **paged)
 
-    def _list_instances(self, query: dict[str, Any]) -> list[Instance]:
+    def _list_instances(self, query: dict[str, Any]) -> list[TaskInstance]:
         return collect("task instances", partial(self._instance_page, query), _KEY)
 
-    def _find_instances(self, filters: dict[str, Any]) -> list[Instance]:
+    def _find_instances(self, filters: dict[str, Any]) -> list[TaskInstance]:
         return self._batch(f"{_ALL_INSTANCES}/list", "task_instances", self._instance, filters)
 
-    def _instance(self, row: parsing.Json) -> Instance:
+    def _instance(self, row: parsing.Json) -> TaskInstance:
         return parsing.instance(row)
 
     @staticmethod
     def _run_path(dag_id: str, run_id: str) -> str:
         return f"/dags/{segment(dag_id)}/dagRuns/{segment(run_id)}"
 
-    def _task_path(self, key: InstanceKey) -> str:
+    def _task_path(self, key: TaskInstanceKey) -> str:
         return f"{self._run_path(key.dag_id, key.run_id)}/taskInstances/{segment(key.task_id)}"
 
     def _filters(

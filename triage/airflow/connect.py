@@ -12,7 +12,7 @@ from triage.airflow.v3 import Airflow3
 from triage.errors import ServerError
 from triage.http import Http
 from triage.settings import Settings
-from triage.settings_sources import require
+from triage.settings.sources import require
 
 _NO_LOGIN = "needs a login: set airflow.username and airflow.password, or a token"
 _GUARDED = (

@@ -25,7 +25,7 @@ class RunKey(NamedTuple):
     run_id: str
 
 
-class InstanceKey(NamedTuple):
+class TaskInstanceKey(NamedTuple):
     dag_id: str
     run_id: str
     task_id: str
@@ -33,7 +33,7 @@ class InstanceKey(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Target:
+class SensorTarget:
     """What an ExternalTaskSensor awaits: tasks, a task group, or with neither a whole run."""
 
     dag_id: str
@@ -53,20 +53,20 @@ class Target:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Instance:
+class TaskInstance:
     """One task in one run. For a rescheduling sensor the times are those of its last poke."""
 
-    key: InstanceKey
+    key: TaskInstanceKey
     state: str | None
-    date: datetime  # The run's logical date, or when it was due if it has none.
+    logical_date: datetime  # The run's logical date, or when it was due if it has none.
     operator: str = ""
-    tries: int = 0
+    try_number: int = 0
     queued: datetime | None = None
     start: datetime | None = None
     end: datetime | None = None
     has_host: bool = True  # A worker has taken it up.
     pool: str = "default_pool"
-    target: Target | None = None  # Airflow keeps it only for a sensor's recent runs.
+    target: SensorTarget | None = None  # Airflow keeps it only for a sensor's recent runs.
     triggers: str | None = None  # The DAG that a TriggerDagRunOperator starts.
 
     @property
@@ -98,19 +98,19 @@ class Instance:
     @property
     def ran_before(self) -> bool:
         """Whether it had a try before its present state."""
-        return self.tries > (0 if self.state is None else 1)
+        return self.try_number > (0 if self.state is None else 1)
 
     @property
     def changed(self) -> datetime:
         """The latest time that Airflow gives for it."""
-        return max(filter(None, (self.queued, self.start, self.end)), default=self.date)
+        return max(filter(None, (self.queued, self.start, self.end)), default=self.logical_date)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Run:
+class DagRun:
     key: RunKey
     state: str
-    date: datetime  # As for Instance.
+    logical_date: datetime  # As for Instance.
     due: datetime  # The earliest that it could have started.
     start: datetime | None = None
     end: datetime | None = None
@@ -163,12 +163,12 @@ class Wait:
     """What a sensor's log says of its wait."""
 
     began: datetime | None = None  # None when the log is missing.
-    target: Target | None = None
+    target: SensorTarget | None = None
     saw_failure: bool = False  # It stopped because its target was in one of its failed_states.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class BrokenFile:
+class ImportFailure:
     """A DAG file that fails to import."""
 
     file: str

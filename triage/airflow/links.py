@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from urllib.parse import quote, urlencode, urlsplit
 
-from triage.airflow.facts import InstanceKey, RunKey
+from triage.airflow.facts import RunKey, TaskInstanceKey
 
 # Where Airflow's own paths begin, under whatever sub-path it is served from.
 _OWN_PATH = re.compile(
@@ -40,7 +40,7 @@ class Links:
             return f"{self.dag(key.dag_id)}?{query}"
         return f"{self.dag(key.dag_id)}/runs/{quote(key.run_id, safe='')}"
 
-    def log(self, key: InstanceKey, date: datetime) -> str:
+    def log(self, key: TaskInstanceKey, date: datetime) -> str:
         run = self.run(RunKey(key.dag_id, key.run_id), date)
         task, mapped = quote(key.task_id, safe=""), key.map_index >= 0
         if self.major == 2:

@@ -11,7 +11,7 @@ from operator import attrgetter
 from triage.errors import LoginError, TransientError, UsageError
 from triage.http import Http, Reply
 from triage.settings import AirflowSettings
-from triage.settings_files import read_secret_file
+from triage.settings.files import read_secret_file
 
 Login = Callable[[], dict[str, str]]
 

@@ -11,19 +11,19 @@ from zoneinfo import ZoneInfo
 from pydantic import TypeAdapter
 
 from triage.airflow.facts import (
-    BrokenFile,
     Component,
     Dag,
     DagDetails,
-    Instance,
-    InstanceKey,
+    DagRun,
+    ImportFailure,
     Pool,
-    Run,
     RunKey,
-    Target,
+    SensorTarget,
     Task,
+    TaskInstance,
+    TaskInstanceKey,
 )
-from triage.diagnosis.redaction import redact
+from triage.redaction import redact
 
 Json = Mapping[str, Any]
 
@@ -45,16 +45,16 @@ def _first_moment(row: Json, *names: str) -> datetime:
     raise KeyError(names[0])
 
 
-def instance(row: Json) -> Instance:
+def instance(row: Json) -> TaskInstance:
     rendered = row.get("rendered_fields") or {}
     names = (intern(row[name]) for name in ("dag_id", "dag_run_id", "task_id"))
     map_index = row.get("map_index")
-    return Instance(
-        key=InstanceKey._make((*names, -1 if map_index is None else map_index)),
+    return TaskInstance(
+        key=TaskInstanceKey._make((*names, -1 if map_index is None else map_index)),
         state=None if row["state"] in (None, "none") else intern(row["state"]),
-        date=_first_moment(row, "logical_date", "execution_date", "run_after"),
+        logical_date=_first_moment(row, "logical_date", "execution_date", "run_after"),
         operator=intern(row.get("operator") or ""),
-        tries=row.get("try_number") or 0,
+        try_number=row.get("try_number") or 0,
         queued=moment(row.get("queued_when") or row.get("scheduled_when")),
         start=moment(row.get("start_date")),
         end=moment(row.get("end_date")),
@@ -70,12 +70,12 @@ def _identifier(value: object) -> str | None:
     return value if isinstance(value, str) and IDENTIFIER.fullmatch(value) else None
 
 
-def _target(rendered: Json, trigger_arguments: str) -> Target | None:
+def _target(rendered: Json, trigger_arguments: str) -> SensorTarget | None:
     if not (dag_id := _identifier(rendered.get("external_dag_id"))):
         return None
     # Tuples and sets arrive as their repr.
     tasks = rendered.get("external_task_ids") or rendered.get("external_task_id") or ""
-    return Target(
+    return SensorTarget(
         dag_id=dag_id,
         task_ids=tuple(IDENTIFIER.findall(str(tasks))),
         group_id=_identifier(rendered.get("external_task_group_id")),
@@ -95,14 +95,14 @@ def _trigger_dates(arguments: str) -> tuple[datetime, ...]:
     return tuple(dates)
 
 
-def run(row: Json) -> Run:
+def run(row: Json) -> DagRun:
     date = _first_moment(row, "logical_date", "execution_date", "run_after")
     scheduled = row.get("run_type") == "scheduled"
     earliest = row.get("queued_at") or row.get("run_after")
-    return Run(
+    return DagRun(
         key=RunKey(row["dag_id"], row["dag_run_id"]),
         state=row["state"],
-        date=date,
+        logical_date=date,
         due=moment(earliest or (row.get("data_interval_end") if scheduled else None)) or date,
         start=moment(row.get("start_date")),
         end=moment(row.get("end_date")),
@@ -177,8 +177,8 @@ def tasks(rows: Iterable[Json]) -> dict[str, Task]:
     }
 
 
-def broken_file(row: Json) -> BrokenFile:
-    return BrokenFile(
+def broken_file(row: Json) -> ImportFailure:
+    return ImportFailure(
         file=_file(row, row["filename"]),
         trace=row.get("stack_trace") or "",
         seen=_first_moment(row, "timestamp"),

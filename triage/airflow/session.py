@@ -5,9 +5,9 @@ from threading import Lock
 from typing import Any, TypeVar
 
 from triage.airflow.logins import Login
-from triage.diagnosis.redaction import redact
 from triage.errors import LoginError, ServerError, TriageError, UsageError
 from triage.http import Http, Reply
+from triage.redaction import redact
 
 T = TypeVar("T")
 

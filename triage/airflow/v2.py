@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from triage.airflow import parsing
 from triage.airflow.client import BATCH_PAGE, Airflow
-from triage.airflow.facts import Instance
+from triage.airflow.facts import TaskInstance
 
 _BETWEEN_POKES = ("up_for_reschedule", "deferred", "scheduled", "queued")
 
@@ -20,15 +20,15 @@ class Airflow2(Airflow):
     # It cannot order instances, but it does not cap their pages either.
     instance_paging: ClassVar[dict[str, Any]] = {"limit": BATCH_PAGE}
 
-    def _find_instances(self, filters: dict[str, Any]) -> list[Instance]:
+    def _find_instances(self, filters: dict[str, Any]) -> list[TaskInstance]:
         # With no DAG named, the batch list tests each DAG in its SQL, and SQLite allows 1,000.
         if filters.keys().isdisjoint(("dag_ids", "dag_run_ids", "task_ids")):
             return self._list_instances(filters)
         return super()._find_instances(filters)
 
-    def _instance(self, row: parsing.Json) -> Instance:
+    def _instance(self, row: parsing.Json) -> TaskInstance:
         instance = parsing.instance(row)
         # Before 2.10 a try is counted only while it runs, and again once it has ended.
         if self.release < (2, 10) and instance.state in _BETWEEN_POKES:
-            return replace(instance, tries=instance.tries + 1)
+            return replace(instance, try_number=instance.try_number + 1)
         return instance

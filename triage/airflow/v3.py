@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from triage.airflow import paging, parsing
 from triage.airflow.client import BATCH_PAGE, Airflow
-from triage.airflow.facts import RED_STATES, Instance
+from triage.airflow.facts import RED_STATES, TaskInstance
 
 
 class Airflow3(Airflow):
@@ -19,7 +19,7 @@ class Airflow3(Airflow):
     # The server cuts the page down to its own maximum, 100 unless the site has raised it.
     instance_paging: ClassVar[dict[str, Any]] = {"limit": BATCH_PAGE, "order_by": "id"}
 
-    def red_instances(self, changed_after: datetime) -> list[Instance]:
+    def red_instances(self, changed_after: datetime) -> list[TaskInstance]:
         """One batch takes half the time of twenty pages, but it can filter only by end date.
 
         Whatever ended since then has also changed since then, so equal counts mean equal lists.
@@ -33,12 +33,12 @@ class Airflow3(Airflow):
                 return ended
         return super().red_instances(changed_after)
 
-    def _find_instances(self, filters: dict[str, Any]) -> list[Instance]:
+    def _find_instances(self, filters: dict[str, Any]) -> list[TaskInstance]:
         return super()._find_instances(filters | {"order_by": "id"})
 
-    def _instance(self, row: parsing.Json) -> Instance:
+    def _instance(self, row: parsing.Json) -> TaskInstance:
         instance = parsing.instance(row)
         # Since 3.4 a retry or a clear numbers the next try at once, before it has a log.
         if self.release >= (3, 4) and instance.state in (None, "up_for_retry"):
-            return replace(instance, tries=max(0, instance.tries - 1))
+            return replace(instance, try_number=max(0, instance.try_number - 1))
         return instance

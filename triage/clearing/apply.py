@@ -6,14 +6,14 @@ from itertools import count
 
 from triage.airflow.clearing import clear
 from triage.airflow.client import Airflow
-from triage.airflow.facts import Instance, RunKey
+from triage.airflow.facts import RunKey, TaskInstance
 from triage.clearing.order import batches
 from triage.clearing.plan import Plan
-from triage.diagnosis.snapshot import InstancesOf, for_each
-from triage.diagnosis.survey import Survey
 from triage.errors import ServerError, TransientError
 from triage.http import pause
 from triage.settings import Settings
+from triage.snapshot.questions import InstancesOf, for_each
+from triage.snapshot.survey import Survey
 
 log = logging.getLogger(__name__)
 
@@ -24,12 +24,12 @@ class Clearer:
     """`cleared` grows as requests succeed, so it is right even after an error or an interrupt."""
 
     def __init__(self, airflow: Airflow, settings: Settings, plan: Plan) -> None:
-        self.cleared: list[Instance] = []
+        self.cleared: list[TaskInstance] = []
         self._airflow = airflow
         self._settings = settings
         self._plan = plan
 
-    def clear(self, instances: Collection[Instance]) -> None:
+    def clear(self, instances: Collection[TaskInstance]) -> None:
         """Stops at the first error, since all that follows may depend on it.
 
         One request at a time: several at once fight over locks in Airflow's database.
@@ -42,7 +42,7 @@ class Clearer:
             self._airflow.http.restart_deadline()
             self._send(batch, present[batch[0].run])
 
-    def _send(self, batch: list[Instance], in_run: Sequence[Instance]) -> None:
+    def _send(self, batch: list[TaskInstance], in_run: Sequence[TaskInstance]) -> None:
         due = _still_due(batch, in_run)
         for attempt in count(1):
             if not due:
@@ -64,20 +64,20 @@ class Clearer:
                 self.cleared += due
                 return
 
-    def _read(self, runs: Collection[RunKey]) -> dict[RunKey, Sequence[Instance]]:
+    def _read(self, runs: Collection[RunKey]) -> dict[RunKey, Sequence[TaskInstance]]:
         survey = Survey(self._airflow, self._settings)
         found = survey.settle(lambda seen: for_each(runs, lambda run: seen.ask(InstancesOf(run))))
         return dict(zip(runs, found, strict=True))
 
 
-def _still_due(shown: Sequence[Instance], in_run: Sequence[Instance]) -> list[Instance]:
+def _still_due(shown: Sequence[TaskInstance], in_run: Sequence[TaskInstance]) -> list[TaskInstance]:
     """As they are now. A question may stand for hours, while someone else clears them."""
     now = {each.key: each for each in in_run}
     return [
         current
         for each in shown
         if (current := now.get(each.key))
-        and (current.is_red or (current.state, current.tries) == (each.state, each.tries))
+        and (current.is_red or (current.state, current.try_number) == (each.state, each.try_number))
     ]
 
 

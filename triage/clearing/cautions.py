@@ -3,23 +3,28 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from triage.airflow.clearing import Abilities
-from triage.airflow.facts import Instance, InstanceKey
+from triage.airflow.facts import TaskInstance, TaskInstanceKey
 from triage.clearing.fates import Fate
 from triage.clearing.reach import Reach
-from triage.diagnosis.scene import Scene
-from triage.diagnosis.snapshot import UnseenError, for_each
 from triage.diagnosis.unfinished_steps import unmet_past
-from triage.reporting.phrases import some_of
+from triage.snapshot.deployment import Deployment
+from triage.snapshot.questions import Unreadable, for_each
+from triage.text import some_of
 
 _NAMES = 5
 
 
 def cautions(
-    scene: Scene, fates: Mapping[InstanceKey, Fate], reach: Reach, abilities: Abilities
+    deployment: Deployment,
+    fates: Mapping[TaskInstanceKey, Fate],
+    reach: Reach,
+    abilities: Abilities,
 ) -> list[str]:
     cleared = [fate.instance for fate in fates.values() if fate.why == "clear"]
-    said = [*_obstacles(scene, fates), *_unresolved(fates, reach)]
-    if starters := [each for each in cleared if each.tries and "TriggerDagRun" in each.operator]:
+    said = [*_obstacles(deployment, fates), *_unresolved(fates, reach)]
+    if starters := [
+        each for each in cleared if each.try_number and "TriggerDagRun" in each.operator
+    ]:
         said.append(
             f"{_titles(starters)} started another DAG. Once cleared, that starts a further run, "
             "or fails because the run exists, unless it sets reset_dag_run."
@@ -38,20 +43,20 @@ def cautions(
     return said
 
 
-def _obstacles(scene: Scene, fates: Mapping[InstanceKey, Fate]) -> Iterator[str]:
+def _obstacles(deployment: Deployment, fates: Mapping[TaskInstanceKey, Fate]) -> Iterator[str]:
     to_run = [fate.instance for fate in fates.values() if fate.will_run]
     dag_ids = dict.fromkeys(f.instance.key.dag_id for f in fates.values() if f.why != "up_to_date")
-    dags = [scene.dag(dag_id) for dag_id in dag_ids]
+    dags = [deployment.dag(dag_id) for dag_id in dag_ids]
     if paused := [dag.dag_id for dag in dags if dag.paused]:
         yield f"Nothing runs in a paused DAG until it is unpaused: {some_of(paused, _NAMES)}."
     try:
-        if to_run and scene.stopped("scheduler"):
+        if to_run and deployment.stopped("scheduler"):
             yield "The scheduler has stopped, so nothing runs until it is back."
-        if broken := [dag.dag_id for dag in dags if scene.broken_file(dag)]:
+        if broken := [dag.dag_id for dag in dags if deployment.broken_file(dag)]:
             yield f"Nothing runs in a DAG with an import error: {some_of(broken, _NAMES)}."
-        pasts = for_each(to_run, lambda each: unmet_past(scene, each))
-    except UnseenError as error:
-        scene.gaps[str(error)] = None
+        pasts = for_each(to_run, lambda each: unmet_past(deployment, each))
+    except Unreadable as error:
+        deployment.gaps[str(error)] = None
         return
     for instance, past in zip(to_run, pasts, strict=True):
         # One that is unfinished may yet pass.
@@ -64,7 +69,7 @@ def _obstacles(scene: Scene, fates: Mapping[InstanceKey, Fate]) -> Iterator[str]
             )
 
 
-def _unresolved(fates: Mapping[InstanceKey, Fate], reach: Reach) -> Iterator[str]:
+def _unresolved(fates: Mapping[TaskInstanceKey, Fate], reach: Reach) -> Iterator[str]:
     if waiting := [each for each in reach.undated if each.is_unfinished]:
         yield (
             f"Airflow does not say which date is awaited by {_titles(waiting)}. What still waits "
@@ -87,5 +92,5 @@ def _unresolved(fates: Mapping[InstanceKey, Fate], reach: Reach) -> Iterator[str
         )
 
 
-def _titles(instances: Iterable[Instance], most: int = _NAMES) -> str:
+def _titles(instances: Iterable[TaskInstance], most: int = _NAMES) -> str:
     return some_of(dict.fromkeys(f"{i.key.dag_id}.{i.key.task_id}" for i in instances), most)

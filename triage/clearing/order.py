@@ -2,21 +2,23 @@
 
 from collections.abc import Callable, Collection, Iterator
 
-from triage.airflow.facts import Instance, InstanceKey
+from triage.airflow.facts import TaskInstance, TaskInstanceKey
 from triage.clearing.plan import Plan
 from triage.grouping import grouped
 
 
-def behind(plan: Plan, holds_back: Callable[[InstanceKey, InstanceKey], bool]) -> set[InstanceKey]:
+def behind(
+    plan: Plan, holds_back: Callable[[TaskInstanceKey, TaskInstanceKey], bool]
+) -> set[TaskInstanceKey]:
     """The instances that one of their inputs holds back, and all that depends on those."""
-    held: set[InstanceKey] = set()
+    held: set[TaskInstanceKey] = set()
     for key, inputs in plan.inputs.items():
         if any(each in held or holds_back(each, key) for each in inputs):
             held.add(key)
     return held
 
 
-def batches(plan: Plan, instances: Collection[Instance]) -> Iterator[list[Instance]]:
+def batches(plan: Plan, instances: Collection[TaskInstance]) -> Iterator[list[TaskInstance]]:
     """The instances of one run at a time, each after all that it depends on."""
     pending = {each.key: each for each in instances}
     while pending:

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from triage.airflow.facts import Instance
+from triage.airflow.facts import TaskInstance
 from triage.clearing.plan import Plan
 from triage.clearing.waiting import Ending
-from triage.templating import plural
+from triage.text import plural
 
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
     plan: Plan
     went_ahead: bool = False
-    cleared: tuple[Instance, ...] = ()
+    cleared: tuple[TaskInstance, ...] = ()
     ending: Ending | None = None  # Only with `--wait`.
     commented_on: int | None = None
     errors: tuple[str, ...] = ()

@@ -4,16 +4,16 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from triage.airflow.facts import Instance, InstanceKey, RunKey
-from triage.diagnosis.snapshot import FailedRuns, InstancesOf, OpenRuns, Snapshot, for_each
+from triage.airflow.facts import RunKey, TaskInstance, TaskInstanceKey
 from triage.grouping import grouped
+from triage.snapshot.questions import FailedRuns, InstancesOf, OpenRuns, Snapshot, for_each
 
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
-    green: tuple[Instance, ...] = ()
-    failed: tuple[Instance, ...] = ()  # Red, or cut off by the end of their run.
-    unfinished: tuple[Instance, ...] = ()
+    green: tuple[TaskInstance, ...] = ()
+    failed: tuple[TaskInstance, ...] = ()  # Red, or cut off by the end of their run.
+    unfinished: tuple[TaskInstance, ...] = ()
     open_runs: frozenset[RunKey] = frozenset()  # Those that are still worth a look.
 
     def __add__(self, other: "Progress") -> "Progress":
@@ -27,8 +27,8 @@ class Progress:
 
 def progress_by_run(
     snapshot: Snapshot,
-    watched: Collection[InstanceKey],
-    ignored: Collection[InstanceKey],
+    watched: Collection[TaskInstanceKey],
+    ignored: Collection[TaskInstanceKey],
     began: datetime,
 ) -> dict[RunKey, Progress]:
     """Tasks are watched whole, but for `ignored`: a mapped one may expand anew when it re-runs."""
@@ -43,7 +43,7 @@ def progress_by_run(
         own = [each for each in whole if each.key.task_id in task_ids and each.key not in ignored]
         timed_out = run in failed_keys and not any(each.is_red for each in whole)
 
-        def stage(instance: Instance) -> str:
+        def stage(instance: TaskInstance) -> str:
             if instance.is_unfinished:
                 return "failed" if run in failed_keys else "unfinished"
             cut_off = timed_out and instance.state == "skipped"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 
 from triage.errors import UsageError
-from triage.model import Subject, Watch
+from triage.model import RecordedRuns, Subject
 
 EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
 LATEST = datetime(9000, 1, 1, tzinfo=UTC)
@@ -27,7 +27,7 @@ class Choice:
 class Request:
     subjects: tuple[Subject, ...] = ()
     choice: Choice = Choice()  # If empty, the runs that are broken.
-    recorded: tuple[Watch, ...] = ()  # If given, only the runs in these ranges.
+    recorded: tuple[RecordedRuns, ...] = ()  # If given, only the runs in these ranges.
     downstream: bool = True
     recursive: bool = True
     force: bool = False

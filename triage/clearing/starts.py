@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from triage.airflow.facts import Instance, Run, RunKey
+from triage.airflow.facts import DagRun, RunKey, TaskInstance
 from triage.clearing.request import Choice, Request
 from triage.diagnosis.graph import Graph
 from triage.diagnosis.recovery import later_success
-from triage.diagnosis.scene import Scene, task_subject
-from triage.diagnosis.snapshot import RunHistory, RunsBetween, TaskHistory, for_each
 from triage.diagnosis.steps import Cleared, Node, Root
 from triage.diagnosis.symptoms import gather
 from triage.errors import UsageError
 from triage.model import Subject
-from triage.names import unknown
-from triage.templating import plural
+from triage.snapshot.deployment import Deployment, task_subject
+from triage.snapshot.names import unknown
+from triage.snapshot.questions import RunHistory, RunsBetween, TaskHistory, for_each
+from triage.text import plural
 
 # How long after a task was re-run the same command still picks up what that set going.
 _RESUMABLE_FOR = timedelta(days=1)
@@ -32,8 +32,8 @@ class Trouble:
     roots: Mapping[Node, Root]
 
     @classmethod
-    def of(cls, scene: Scene) -> "Trouble":
-        graph = Graph(scene)
+    def of(cls, deployment: Deployment) -> "Trouble":
+        graph = Graph(deployment)
         gather(graph)
         return cls(graph, graph.resolve().roots)
 
@@ -46,16 +46,16 @@ class Start:
     because of it, or it was re-run lately and an earlier clear is `resumed` from there.
     """
 
-    instance: Instance
+    instance: TaskInstance
     why: Literal["broken", "chosen", "left_behind", "resumed"]
 
 
 def starts_of(trouble: Trouble, request: Request) -> tuple[list[Start], list[str]]:
     """The starts, and remarks on the broken runs that are passed over."""
-    scene = trouble.graph.scene
+    deployment = trouble.graph.deployment
     if request.choice:
         (subject,) = request.subjects
-        chosen = _chosen(scene, subject, request.choice)
+        chosen = _chosen(deployment, subject, request.choice)
         if all(each.is_red and each.key not in trouble.roots for each in chosen):
             _refuse_if_blocked(trouble, subject, chosen, unless_left_behind=True)
         return [Start(each, "chosen") for each in chosen], []
@@ -64,29 +64,32 @@ def starts_of(trouble: Trouble, request: Request) -> tuple[list[Start], list[str
 
 
 def _by_default(trouble: Trouble, request: Request, subject: Subject) -> tuple[list[Start], str]:
-    scene = trouble.graph.scene
+    deployment = trouble.graph.deployment
     if subject.scope not in ("task", "runs"):
         return [], f"{subject.title} has no failed task or run to clear."
     broken = wanted = list(_broken(trouble, subject))
     why_not = "only its latest run counts"
-    if scene.policy(subject.name, subject.task_id).latest_only and broken:
-        latest = max(each.instance.date for each in broken)
-        superseded = later_success(scene, subject, latest)
+    if deployment.policy(subject.name, subject.task_id).latest_only and broken:
+        latest = max(each.instance.logical_date for each in broken)
+        superseded = later_success(deployment, subject, latest)
         wanted = [
             each
             for each in broken
-            if each.why == "left_behind" or (each.instance.date == latest and not superseded)
+            if each.why == "left_behind"
+            or (each.instance.logical_date == latest and not superseded)
         ]
     if not broken and not request.recorded:
-        _refuse_if_blocked(trouble, subject, scene.snapshot.seen_of_task(*subject[1:]))
+        _refuse_if_blocked(trouble, subject, deployment.snapshot.seen_of_task(*subject[1:]))
     # Once several tasks on a path have re-run, diagnosis may lay what is left at another's door.
     left_behind = any(isinstance(node, Cleared) for node in trouble.roots)
     if subject.task_id and (request.wait or left_behind):
         known = {each.instance.key for each in broken}
-        lately = (each for each in _rerun_lately(scene, subject) if each.key not in known)
+        lately = (each for each in _rerun_lately(deployment, subject) if each.key not in known)
         wanted = [*wanted, *(Start(each, "resumed") for each in lately)]
-    if watches := [each for each in request.recorded if each.subject == subject]:
-        recorded = [s for s in wanted if any(each.covers(s.instance.date) for each in watches)]
+    if recorded_runs := [each for each in request.recorded if each.subject == subject]:
+        recorded = [
+            s for s in wanted if any(each.covers(s.instance.logical_date) for each in recorded_runs)
+        ]
         if len(recorded) < len(wanted):
             wanted, why_not = recorded, "the bug does not record that"
     if passed := {each.instance.run for each in broken} - {each.instance.run for each in wanted}:
@@ -98,55 +101,59 @@ def _by_default(trouble: Trouble, request: Request, subject: Subject) -> tuple[l
 
 
 def _broken(trouble: Trouble, subject: Subject) -> Iterator[Start]:
-    scene = trouble.graph.scene
+    deployment = trouble.graph.deployment
     for node, root in trouble.roots.items():
         if root.subject == subject and root.instance:
             yield Start(root.instance, "left_behind" if isinstance(node, Cleared) else "broken")
         elif root.run and root.kind == "run_failed" and root.subject.name == subject.name:
             # A run that timed out has no red task.
-            for each in scene.in_run(root.run.key, [subject.task_id] if subject.task_id else None):
-                if each.is_unfinished or (each.state == "skipped" and each.tries):
+            for each in deployment.in_run(
+                root.run.key, [subject.task_id] if subject.task_id else None
+            ):
+                if each.is_unfinished or (each.state == "skipped" and each.try_number):
                     yield Start(each, "broken")
 
 
-def _rerun_lately(scene: Scene, subject: Subject) -> list[Instance]:
+def _rerun_lately(deployment: Deployment, subject: Subject) -> list[TaskInstance]:
     _, dag_id, task_id = subject
-    finished = scene.ask(TaskHistory(dag_id, task_id, scene.now - _RESUMABLE_FOR))
-    open_runs = scene.open_runs.get(dag_id, ())
-    going = for_each(open_runs, lambda run: scene.in_run(run.key, [task_id]))
+    finished = deployment.ask(TaskHistory(dag_id, task_id, deployment.now - _RESUMABLE_FOR))
+    open_runs = deployment.open_runs.get(dag_id, ())
+    going = for_each(open_runs, lambda run: deployment.in_run(run.key, [task_id]))
     instances = {each.key: each for some in (finished, *going) for each in some}
     return [each for each in instances.values() if each.ran_before and not each.is_red]
 
 
-def _chosen(scene: Scene, subject: Subject, choice: Choice) -> list[Instance]:
+def _chosen(deployment: Deployment, subject: Subject, choice: Choice) -> list[TaskInstance]:
     dag_id = subject.name
-    runs = for_each(choice.run_ids, lambda run_id: _run_named(scene, RunKey(dag_id, run_id)))
+    runs = for_each(choice.run_ids, lambda run_id: _run_named(deployment, RunKey(dag_id, run_id)))
     for first, last in choice.spans:
         # Airflow 3 cannot filter by date the runs that have no logical date.
         questions = RunsBetween(dag_id, first, last), RunHistory(dag_id, first)
-        listed = (*for_each(questions, scene.ask), scene.open_runs.get(dag_id, ()))
-        if not (within := [run for some in listed for run in some if first <= run.date <= last]):
+        listed = (*for_each(questions, deployment.ask), deployment.open_runs.get(dag_id, ()))
+        if not (
+            within := [run for some in listed for run in some if first <= run.logical_date <= last]
+        ):
             raise UsageError(f"DAG {dag_id} has no run with a logical date at that time")
         runs += within
-    keys = {run.key: None for run in sorted(runs, key=lambda run: run.date)}
-    found = for_each(keys, lambda key: scene.in_run(key, [subject.task_id]))
+    keys = {run.key: None for run in sorted(runs, key=lambda run: run.logical_date)}
+    found = for_each(keys, lambda key: deployment.in_run(key, [subject.task_id]))
     if not (instances := [each for some in found for each in some if each.state != "removed"]):
         raise UsageError(f"{subject.title} is in none of the chosen runs")
     return instances
 
 
-def _run_named(scene: Scene, key: RunKey) -> Run:
-    if key.run_id and (run := scene.run(key)):
+def _run_named(deployment: Deployment, key: RunKey) -> DagRun:
+    if key.run_id and (run := deployment.run(key)):
         return run
-    recent = scene.ask(RunHistory(key.dag_id, scene.now - _RUNS_TO_SUGGEST_FROM))
-    known = [run.key.run_id for run in (*recent, *scene.open_runs.get(key.dag_id, ()))]
+    recent = deployment.ask(RunHistory(key.dag_id, deployment.now - _RUNS_TO_SUGGEST_FROM))
+    known = [run.key.run_id for run in (*recent, *deployment.open_runs.get(key.dag_id, ()))]
     raise unknown(f"DAG {key.dag_id} has no run", key.run_id, known)
 
 
 def _refuse_if_blocked(
     trouble: Trouble,
     subject: Subject,
-    instances: Iterable[Instance],
+    instances: Iterable[TaskInstance],
     *,
     unless_left_behind: bool = False,
 ) -> None:
@@ -165,9 +172,9 @@ def _refuse_if_blocked(
     raise UsageError(f"{subject.title} is only blocked, by {names}; run: {advice}")
 
 
-def is_superseded(scene: Scene, instance: Instance) -> bool:
+def is_superseded(deployment: Deployment, instance: TaskInstance) -> bool:
     """Whether only its task's latest run counts, and a later one has succeeded."""
     subject = task_subject(instance)
-    if not scene.policy(subject.name, subject.task_id).latest_only:
+    if not deployment.policy(subject.name, subject.task_id).latest_only:
         return False
-    return later_success(scene, subject, instance.date) is not None
+    return later_success(deployment, subject, instance.logical_date) is not None

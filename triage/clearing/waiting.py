@@ -9,16 +9,16 @@ from functools import partial
 from typing import Literal
 
 from triage.airflow.client import Airflow
-from triage.airflow.facts import Instance, InstanceKey, RunKey
+from triage.airflow.facts import RunKey, TaskInstance, TaskInstanceKey
 from triage.clearing.apply import Clearer
 from triage.clearing.order import behind
 from triage.clearing.plan import Plan
 from triage.clearing.progress import Progress, progress_by_run
-from triage.diagnosis.snapshot import CauseOf, Snapshot, UnseenError, for_each
-from triage.diagnosis.survey import Survey
 from triage.model import Cause
 from triage.settings import Settings
-from triage.templating import plural
+from triage.snapshot.questions import CauseOf, Snapshot, Unreadable, for_each
+from triage.snapshot.survey import Survey
+from triage.text import plural
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ _CLOCK_SKEW = timedelta(hours=1)
 class Ending:
     how: Literal["green", "failed", "timed_out"]
     progress: Progress
-    causes: tuple[tuple[Instance, Cause | None], ...] = ()  # Of the first that failed.
+    causes: tuple[tuple[TaskInstance, Cause | None], ...] = ()  # Of the first that failed.
 
 
 def clear_and_wait(
@@ -77,7 +77,7 @@ class _Watch:
 
     def until(
         self,
-        keys: Collection[InstanceKey],
+        keys: Collection[TaskInstanceKey],
         is_over: Callable[[Progress], bool],
         label: str = "Waiting",
     ) -> Progress:
@@ -90,7 +90,7 @@ class _Watch:
             )
             try:
                 by_run |= self._survey().settle(look)
-            except UnseenError as error:
+            except Unreadable as error:
                 if (blind := blind + 1) == _BLIND_LOOKS or (self._seconds_left <= 0 and not by_run):
                     raise
                 log.warning("%s; still waiting", error)
@@ -128,12 +128,12 @@ class _Watch:
         return Survey(self._airflow, self._settings)
 
 
-def _cause(snapshot: Snapshot, instance: Instance) -> Cause | None:
-    if instance.state != "failed" or not instance.tries:
+def _cause(snapshot: Snapshot, instance: TaskInstance) -> Cause | None:
+    if instance.state != "failed" or not instance.try_number:
         return None
     try:
-        return snapshot.ask(CauseOf(instance.key, instance.tries))
-    except UnseenError:
+        return snapshot.ask(CauseOf(instance.key, instance.try_number))
+    except Unreadable:
         return None
 
 

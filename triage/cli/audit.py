@@ -12,9 +12,9 @@ def audit(form: TextOrJson = PlainFormat.text, config: Config = None) -> None:
     from triage.airflow.connect import connect
     from triage.cli.job import open_bugzilla
     from triage.diagnosis.audit import audit_airflow, unreachable_owners
-    from triage.diagnosis.survey import Survey
     from triage.filing import account_for
     from triage.reporting.audit import render_audit
+    from triage.snapshot.survey import Survey
 
     settings = console.begin(config)
     with ExitStack() as stack, console.progress("Connecting"):

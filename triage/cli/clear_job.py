@@ -21,14 +21,14 @@ from triage.clearing.waiting import clear_and_wait
 from triage.cli import console
 from triage.cli.job import open_bugzilla
 from triage.cli.status import finish
-from triage.diagnosis.scene import Scene
-from triage.diagnosis.survey import Survey
 from triage.errors import LimitError, ServerError, TriageError, UsageError
-from triage.model import Subject, Watch
-from triage.names import find_task
+from triage.model import RecordedRuns, Subject
 from triage.reporting.clearing import extent, outcome_json, render_preview, render_result
 from triage.settings import Settings
-from triage.settings_sources import require
+from triage.settings.sources import require
+from triage.snapshot.deployment import Deployment
+from triage.snapshot.names import find_task
+from triage.snapshot.survey import Survey
 
 Named = int | tuple[str, str | None]  # A bug, or a DAG and a task as they were typed.
 
@@ -88,15 +88,15 @@ def _plan(
     gaps: tuple[str, ...] = ()
     if isinstance(named, int):
         assert tracker
-        watches = filing.recorded_in(tracker, named, settings)
-        subjects = tuple(watch.subject for watch in watches)
-        request, title = replace(request, subjects=subjects, recorded=watches), f"Bug {named}"
+        recorded_runs = filing.recorded_in(tracker, named, settings)
+        subjects = tuple(watch.subject for watch in recorded_runs)
+        request, title = replace(request, subjects=subjects, recorded=recorded_runs), f"Bug {named}"
     else:
         subject = Subject("task", *survey.settle(lambda seen: find_task(seen, *named)))
-        watches, gaps = _open_records(None if request.choice else tracker, settings)
+        recorded_runs, gaps = _open_records(None if request.choice else tracker, settings)
         request, title = replace(request, subjects=(subject,)), subject.title
     airflow.http.restart_deadline()
-    trouble = survey.settle(lambda seen: Trouble.of(Scene(seen, settings, watches)))
+    trouble = survey.settle(lambda seen: Trouble.of(Deployment(seen, settings, recorded_runs)))
     plan = survey.settle(lambda _: make_plan(trouble, request, abilities_of(airflow)))
     where = f"Airflow {airflow.version} at {airflow.links.base}"
     return replace(plan, gaps=gaps + plan.gaps), f"{title}, on {where}"
@@ -104,11 +104,11 @@ def _plan(
 
 def _open_records(
     tracker: Bugzilla | None, settings: Settings
-) -> tuple[tuple[Watch, ...], tuple[str, ...]]:
+) -> tuple[tuple[RecordedRuns, ...], tuple[str, ...]]:
     """What open bugs record, or why that is not known. The recent runs can do without it."""
     try:
         now = datetime.now(UTC)
-        return filing.read_known_bugs(tracker, settings, now).watches if tracker else (), ()
+        return filing.read_known_bugs(tracker, settings, now).recorded_runs if tracker else (), ()
     except (ServerError, LimitError) as error:
         return (), (f"older runs that only a bug records were not looked for: {error}",)
 

@@ -38,7 +38,7 @@ def inert(text: str) -> str:
 
 def begin(config: Path | None, **flags: Any) -> "Settings":
     """Load the settings, and send diagnostics where they say."""
-    from triage.settings_sources import load_settings
+    from triage.settings.sources import load_settings
 
     _log_as_environment_says()  # The settings themselves may be at fault.
     settings = load_settings(config, **flags)

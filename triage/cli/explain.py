@@ -44,7 +44,7 @@ def explain(
 
 
 def _explain_log(log: Path, form: PlainFormat, config: Path | None) -> None:
-    from triage.diagnosis.causes import diagnose_log
+    from triage.logs import diagnose_log
     from triage.reporting.explanation import render_cause
 
     settings = console.begin(config)

@@ -8,10 +8,10 @@ from triage.cli import console
 from triage.cli.start_up import warming_up
 from triage.cli.status import finish
 from triage.diagnosis.explain import Explanation, explain
-from triage.diagnosis.survey import Survey
 from triage.errors import ServerError
 from triage.model import Subject
 from triage.settings import Settings
+from triage.snapshot.survey import Survey
 
 if TYPE_CHECKING:
     from triage.filing import BugSummary

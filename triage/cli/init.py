@@ -23,7 +23,7 @@ def init(
     from triage.cli import prompts
     from triage.cli.init_interview import Interview
     from triage.onboarding.settings_text import next_steps, settings_text
-    from triage.settings_sources import DEFAULT_FILE, named_file
+    from triage.settings.sources import DEFAULT_FILE, named_file
 
     path = named_file(config) or DEFAULT_FILE
     console.check_writable(path, "--config")

@@ -8,16 +8,16 @@ from triage import bugzilla
 from triage.airflow.connect import connect
 from triage.cli import prompts
 from triage.cli.console import progress
-from triage.diagnosis.survey import Survey
 from triage.errors import ServerError, TriageError, UsageError
 from triage.onboarding import bugzilla_facts as facts
 from triage.onboarding.checklist import Fault
 from triage.onboarding.latest_only import latest_only_candidates
 from triage.onboarding.settings_text import Outcome
 from triage.settings import Settings
-from triage.settings_names import all_fields, is_secret, variable_for
-from triage.settings_sources import combine_settings
-from triage.templating import plural
+from triage.settings.names import all_fields, is_secret, variable_for
+from triage.settings.sources import combine_settings
+from triage.snapshot.survey import Survey
+from triage.text import plural
 
 _QUESTIONS = {
     ("airflow", "url"): "Airflow's URL (any of its pages will do)",

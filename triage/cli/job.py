@@ -10,14 +10,14 @@ from triage import bugzilla, filing
 from triage.airflow.connect import connect
 from triage.cli import console
 from triage.cli.start_up import warming_up
-from triage.diagnosis.snapshot import AllDags
-from triage.diagnosis.survey import Survey
 from triage.diagnosis.trace import trace
 from triage.errors import TriageError
 from triage.reporting.report import Report
-from triage.selection import Selection
+from triage.reporting.selection import Selection
 from triage.settings import Settings
-from triage.settings_sources import require
+from triage.settings.sources import require
+from triage.snapshot.questions import AllDags
+from triage.snapshot.survey import Survey
 
 
 def open_bugzilla(settings: Settings, stack: ExitStack) -> bugzilla.Bugzilla:
@@ -37,10 +37,10 @@ def do_job(settings: Settings, selection: Selection, *, writes: bool) -> Report:
 
         airflow.http.restart_deadline()
         survey = Survey(airflow, settings, now)
-        watches = known.watches if known else ()
+        recorded_runs = known.recorded_runs if known else ()
         with warming_up():
-            diagnosis = survey.settle(lambda snapshot: trace(snapshot, settings, watches))
-        selection.check(survey.snapshot.ask(AllDags()), watches)
+            diagnosis = survey.settle(lambda snapshot: trace(snapshot, settings, recorded_runs))
+        selection.check(survey.snapshot.ask(AllDags()), recorded_runs)
 
         if tracker:
             tracker.http.restart_deadline()

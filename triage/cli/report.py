@@ -45,7 +45,7 @@ def _command(name: str, summary: str, *, writes: bool) -> Callable[..., None]:
         from triage.cli.job import do_job
         from triage.cli.job_ending import JobEnding
         from triage.reporting.render import render
-        from triage.selection import Selection
+        from triage.reporting.selection import Selection
 
         form = form or _FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", Format.text)
         with JobEnding(writes=writes) as ending:

@@ -20,7 +20,7 @@ def warming_up(more: Callable[[], object] = lambda: None) -> Iterator[None]:
 
     def load() -> None:
         with suppress(Exception):  # It fails again where it is needed, and is reported there.
-            import_module("triage.diagnosis.causes")
+            import_module("triage.logs")
             import_module("jinja2")
             more()
 

@@ -6,22 +6,22 @@ from datetime import timedelta
 from itertools import chain
 from typing import Any, Literal
 
-from triage.airflow.facts import Dag, Instance, Run
-from triage.diagnosis.scene import HISTORY_SPANS, Scene
+from triage.airflow.facts import Dag, DagRun, TaskInstance
 from triage.diagnosis.schedules import MOST_COUNTED, runs_between
-from triage.diagnosis.snapshot import (
+from triage.durations import format_duration
+from triage.settings import Settings
+from triage.snapshot.deployment import HISTORY_SPANS, Deployment
+from triage.snapshot.questions import (
     DetailsOf,
     HasRun,
     RunHistory,
     Snapshot,
     TaskHistory,
     TasksOf,
-    UnseenError,
+    Unreadable,
     for_each,
 )
-from triage.durations import format_duration
-from triage.settings import Settings
-from triage.templating import format_time, plural
+from triage.text import format_time, plural
 
 Check = Literal["never_unpaused", "not_due_yet", "scheduled_early", "unreachable_owner"]
 
@@ -45,21 +45,27 @@ class Audit:
 
 
 def audit_airflow(snapshot: Snapshot, settings: Settings) -> Audit:
-    scene = Scene(snapshot, settings)
-    dags = [d for d in scene.dags.values() if not d.removed and not scene.policy(d.dag_id).mute]
+    deployment = Deployment(snapshot, settings)
+    dags = [
+        d
+        for d in deployment.dags.values()
+        if not d.removed and not deployment.policy(d.dag_id).mute
+    ]
 
     def check(dag: Dag) -> list[Risk]:
         try:
-            return _never_unpaused(scene, dag) if dag.paused else _live(scene, dag)
-        except UnseenError as error:
-            scene.gaps[str(error)] = None
+            return _never_unpaused(deployment, dag) if dag.paused else _live(deployment, dag)
+        except Unreadable as error:
+            deployment.gaps[str(error)] = None
             return []
 
     owners: dict[str, list[str]] = {}
     for dag in dags:
         for owner in () if dag.paused else dag.owners:
             owners.setdefault(owner, []).append(dag.dag_id)
-    return Audit(risks=tuple(chain(*for_each(dags, check))), owners=owners, gaps=tuple(scene.gaps))
+    return Audit(
+        risks=tuple(chain(*for_each(dags, check))), owners=owners, gaps=tuple(deployment.gaps)
+    )
 
 
 def unreachable_owners(
@@ -89,46 +95,46 @@ def unreachable_owners(
     ]
 
 
-def _risk(scene: Scene, check: Check, dag: Dag, text: str, **facts: Any) -> list[Risk]:
-    owner = scene.owner(dag.dag_id)
+def _risk(deployment: Deployment, check: Check, dag: Dag, text: str, **facts: Any) -> list[Risk]:
+    owner = deployment.owner(dag.dag_id)
     return [Risk(check=check, dag_id=dag.dag_id, owner=owner, text=text, facts=facts)]
 
 
-def _never_unpaused(scene: Scene, dag: Dag) -> list[Risk]:
-    if scene.ask(HasRun(dag.dag_id)):
+def _never_unpaused(deployment: Deployment, dag: Dag) -> list[Risk]:
+    if deployment.ask(HasRun(dag.dag_id)):
         return []
-    details, count = scene.ask(DetailsOf(dag.dag_id)), None
-    if details is None or dag.next_due is None or dag.next_due > scene.now:
+    details, count = deployment.ask(DetailsOf(dag.dag_id)), None
+    if details is None or dag.next_due is None or dag.next_due > deployment.now:
         count, effect = 0, "would start no run now"
     elif not details.catchup:
         count, effect = 1, "would start 1 run"
     else:
         # end_date limits logical dates, which may come an interval before the due times.
         lag = dag.next_due - (dag.next_date or dag.next_due)
-        last = min(scene.now, details.end_date + lag) if details.end_date else scene.now
+        last = min(deployment.now, details.end_date + lag) if details.end_date else deployment.now
         count = runs_between(dag.schedule or "", details.timezone, dag.next_due, last)
         runs = plural(count, "run") + " or more" * (count == MOST_COUNTED) if count else "every run"
         effect = f"would catch up {runs}, from {format_time(dag.next_date or dag.next_due)} on"
     text = f"It is paused and has never run. Unpausing it {effect}."
-    return _risk(scene, "never_unpaused", dag, text, catch_up_runs=count)
+    return _risk(deployment, "never_unpaused", dag, text, catch_up_runs=count)
 
 
-def _live(scene: Scene, dag: Dag) -> list[Risk]:
-    if scene.ask(RunHistory(dag.dag_id, scene.now - HISTORY_SPANS[0])):
-        return _scheduled_early(scene, dag)
-    if dag.next_due is None or dag.next_due <= scene.now or scene.ask(HasRun(dag.dag_id)):
+def _live(deployment: Deployment, dag: Dag) -> list[Risk]:
+    if deployment.ask(RunHistory(dag.dag_id, deployment.now - HISTORY_SPANS[0])):
+        return _scheduled_early(deployment, dag)
+    if dag.next_due is None or dag.next_due <= deployment.now or deployment.ask(HasRun(dag.dag_id)):
         return []
     text = (
         f"Its first run is not due until {format_time(dag.next_due)}, "
-        f"in {format_duration(dag.next_due - scene.now)}."
+        f"in {format_duration(dag.next_due - deployment.now)}."
     )
-    return _risk(scene, "not_due_yet", dag, text, first_run=dag.next_due)
+    return _risk(deployment, "not_due_yet", dag, text, first_run=dag.next_due)
 
 
-def _scheduled_early(scene: Scene, dag: Dag) -> list[Risk]:
-    tasks = (scene.ask(TasksOf(dag.dag_id)) or {}).values()
+def _scheduled_early(deployment: Deployment, dag: Dag) -> list[Risk]:
+    tasks = (deployment.ask(TasksOf(dag.dag_id)) or {}).values()
     sensors = [task.task_id for task in tasks if "ExternalTaskSensor" in task.operator]
-    waits = [each for each in for_each(sensors, lambda s: _usual_lead(scene, dag, s)) if each]
+    waits = [each for each in for_each(sensors, lambda s: _usual_lead(deployment, dag, s)) if each]
     if not waits or max(waits)[0] < _WORTH_MOVING:
         return []
     lead, sensor, target = max(waits)
@@ -137,26 +143,28 @@ def _scheduled_early(scene: Scene, dag: Dag) -> list[Risk]:
         "waits for. A later schedule, with a matching execution_delta, would save that wait."
     )
     facts = {"task_id": sensor, "awaits": target, "usual_wait_seconds": round(lead.total_seconds())}
-    return _risk(scene, "scheduled_early", dag, text, **facts)
+    return _risk(deployment, "scheduled_early", dag, text, **facts)
 
 
-def _usual_lead(scene: Scene, dag: Dag, task_id: str) -> tuple[timedelta, str, str] | None:
+def _usual_lead(
+    deployment: Deployment, dag: Dag, task_id: str
+) -> tuple[timedelta, str, str] | None:
     """How long after the sensor's run starts its target usually finishes, with their names."""
-    since, runs = scene.now - HISTORY_SPANS[0], scene.snapshot.runs
+    since, runs = deployment.now - HISTORY_SPANS[0], deployment.snapshot.runs
     passed = [
         each
-        for each in scene.ask(TaskHistory(dag.dag_id, task_id, since))
+        for each in deployment.ask(TaskHistory(dag.dag_id, task_id, since))
         if each.state == "success" and each.run in runs and runs[each.run].scheduled
     ]
     target = next((each.target for each in passed if each.target), None)
     if not target or _median(e.changed - runs[e.run].began for e in passed) < _WORTH_MOVING:
         return None
     # The sensor may have been slow for its own reasons, so its target's times decide.
-    finished: Iterable[Instance | Run] = scene.ask(RunHistory(target.dag_id, since))
+    finished: Iterable[TaskInstance | DagRun] = deployment.ask(RunHistory(target.dag_id, since))
     if target.task_ids or target.group_id:
-        names = filter(target.covers, scene.ask(TasksOf(target.dag_id)) or ())
+        names = filter(target.covers, deployment.ask(TasksOf(target.dag_id)) or ())
         finished = chain(
-            *for_each(names, lambda n: scene.ask(TaskHistory(target.dag_id, n, since)))
+            *for_each(names, lambda n: deployment.ask(TaskHistory(target.dag_id, n, since)))
         )
     ends = [each.end for each in finished if each.end and each.state == "success"]
     leads = (

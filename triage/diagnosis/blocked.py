@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from triage.airflow.facts import InstanceKey, RunKey
+from triage.airflow.facts import RunKey, TaskInstanceKey
 from triage.diagnosis.graph import Graph
-from triage.diagnosis.scene import Scene, owner_of
-from triage.diagnosis.snapshot import UnseenError
 from triage.diagnosis.steps import Cleared, Node
 from triage.grouping import grouped, reachable
 from triage.model import Blocked, Policy, Subject
+from triage.snapshot.deployment import Deployment, owner_of
+from triage.snapshot.questions import Unreadable
 
 
 class Place(NamedTuple):
@@ -22,28 +22,30 @@ class Place(NamedTuple):
 def place_of(graph: Graph, node: Node) -> Place | None:
     """Where a node shows in a report. Markers, and runs as mere holders of tasks, do not."""
     match node:
-        case InstanceKey() | Cleared():
+        case TaskInstanceKey() | Cleared():
             key = node.key if isinstance(node, Cleared) else node
-            is_marker = graph.scene.snapshot.instances[key].is_marker
+            is_marker = graph.deployment.snapshot.instances[key].is_marker
             return None if is_marker else Place(key.dag_id, key.task_id)
         case RunKey():
-            shows = graph.steps[node].root or graph.scene.snapshot.runs[node].state == "queued"
+            shows = graph.steps[node].root or graph.deployment.snapshot.runs[node].state == "queued"
             return Place(node.dag_id) if shows else None
         case Subject():
             return Place(node.name) if node.scope == "schedule" else None
 
 
-def owner_and_policy(scene: Scene, place: Place) -> tuple[str, Policy]:
+def owner_and_policy(deployment: Deployment, place: Place) -> tuple[str, Policy]:
     """The task's, or failing that its DAG's."""
     try:
-        return scene.owner(*place), scene.policy(*place)
-    except UnseenError as error:
-        scene.gaps[str(error)] = None
-        return owner_of([scene.dag(place.dag_id)]), scene.policy(place.dag_id)
+        return deployment.owner(*place), deployment.policy(*place)
+    except Unreadable as error:
+        deployment.gaps[str(error)] = None
+        return owner_of([deployment.dag(place.dag_id)]), deployment.policy(place.dag_id)
 
 
 def run_ids(nodes: Iterable[Node]) -> tuple[str, ...]:
-    return tuple(sorted({each.run_id for each in nodes if isinstance(each, InstanceKey | RunKey)}))
+    return tuple(
+        sorted({each.run_id for each in nodes if isinstance(each, TaskInstanceKey | RunKey)})
+    )
 
 
 def blocked_by(graph: Graph, roots: Collection[Node]) -> tuple[Blocked, ...]:
@@ -64,7 +66,7 @@ def blocked_by(graph: Graph, roots: Collection[Node]) -> tuple[Blocked, ...]:
         Blocked(
             dag_id=place.dag_id,
             task_id=place.task_id or None,
-            owner=owner_and_policy(graph.scene, place)[0],
+            owner=owner_and_policy(graph.deployment, place)[0],
             runs=run_ids(nodes),
             instances=len(nodes),
             unconfirmed=confirmed.isdisjoint(nodes),

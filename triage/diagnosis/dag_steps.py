@@ -1,13 +1,13 @@
 """Where runs, schedules, DAG files and Airflow's own components lead."""
 
-from triage.airflow.facts import Dag, Run
-from triage.diagnosis.scene import Scene
-from triage.diagnosis.snapshot import BrokenFiles, Components, DetailsOf, RunHistory
+from triage.airflow.facts import Dag, DagRun
 from triage.diagnosis.steps import Root, Step, keys
 from triage.diagnosis.verdicts import Verdict
 from triage.durations import format_duration
 from triage.model import Subject
-from triage.templating import format_time
+from triage.snapshot.deployment import Deployment
+from triage.snapshot.questions import Components, DetailsOf, ImportErrors, RunHistory
+from triage.text import format_time
 
 _WITHOUT = {
     "scheduler": "no run or task starts",
@@ -24,27 +24,33 @@ def frozen(dag: Dag) -> Verdict | None:
     return None
 
 
-def run_step(scene: Scene, run: Run) -> Step:
+def run_step(deployment: Deployment, run: DagRun) -> Step:
     if run.state == "failed":
-        return _failed_run(scene, run)
-    dag = scene.dag(run.key.dag_id)
-    if dag.removed and (file := scene.broken_file(dag)):
+        return _failed_run(deployment, run)
+    dag = deployment.dag(run.key.dag_id)
+    if dag.removed and (file := deployment.broken_file(dag)):
         return Step(links=file)
     if run.state == "success":
         return Step()
     if why_frozen := frozen(dag):
-        if active := [each for each in scene.active.get(dag.dag_id, ()) if each.run == run.key]:
+        if active := [
+            each for each in deployment.active.get(dag.dag_id, ()) if each.run == run.key
+        ]:
             return Step(links=keys(active))
-        return _held_run(scene, run, why_frozen)
+        return _held_run(deployment, run, why_frozen)
     if run.state == "running":
-        return Step(links=keys([each for each in scene.in_run(run.key) if each.is_unfinished]))
-    ahead = [each.key for each in scene.open_runs.get(dag.dag_id, ()) if each.state == "running"]
-    if links := scene.stopped("scheduler") or ahead:
+        return Step(links=keys([each for each in deployment.in_run(run.key) if each.is_unfinished]))
+    ahead = [
+        each.key for each in deployment.open_runs.get(dag.dag_id, ()) if each.state == "running"
+    ]
+    if links := deployment.stopped("scheduler") or ahead:
         return Step(links=tuple(links))
-    return _held_run(scene, run, Verdict("queued", "A run is queued, but it has not been started."))
+    return _held_run(
+        deployment, run, Verdict("queued", "A run is queued, but it has not been started.")
+    )
 
 
-def _held_run(scene: Scene, run: Run, verdict: Verdict) -> Step:
+def _held_run(deployment: Deployment, run: DagRun, verdict: Verdict) -> Step:
     root = Root(
         subject=Subject("schedule", run.key.dag_id),
         kind="overdue",
@@ -55,20 +61,21 @@ def _held_run(scene: Scene, run: Run, verdict: Verdict) -> Step:
     )
     # Airflow 2 does not say when a run was queued: an old one may have been cleared just now.
     just_cleared = verdict.reason == "queued" and any(
-        not scene.is_long_ago(each.changed, run.key.dag_id) for each in scene.in_run(run.key)
+        not deployment.is_long_ago(each.changed, run.key.dag_id)
+        for each in deployment.in_run(run.key)
     )
     return Step(
-        root=root, certain=scene.is_long_ago(run.began, run.key.dag_id) and not just_cleared
+        root=root, certain=deployment.is_long_ago(run.began, run.key.dag_id) and not just_cleared
     )
 
 
-def _failed_run(scene: Scene, run: Run) -> Step:
-    instances = scene.in_run(run.key)
+def _failed_run(deployment: Deployment, run: DagRun) -> Step:
+    instances = deployment.in_run(run.key)
     if red := [each for each in instances if each.is_red and not each.is_marker]:
         return Step(links=keys(red))
     ended = run.end or run.began
-    cut_off = [each for each in instances if each.state == "skipped" and each.tries]
-    details = scene.ask(DetailsOf(run.key.dag_id))
+    cut_off = [each for each in instances if each.state == "skipped" and each.try_number]
+    details = deployment.ask(DetailsOf(run.key.dag_id))
     if details and details.run_timeout and ended - run.began >= details.run_timeout:
         reason = "dagrun_timeout"
         verdict = f"Its dagrun_timeout of {format_duration(details.run_timeout)} ended the run."
@@ -88,19 +95,19 @@ def _failed_run(scene: Scene, run: Run) -> Step:
     return Step(links=sensors, root=root, certain=not sensors, must_explain=True)
 
 
-def schedule_step(scene: Scene, dag: Dag) -> Step:
+def schedule_step(deployment: Deployment, dag: Dag) -> Step:
     """Why the DAG's next run has not been created. It leads nowhere if that is not due yet."""
-    if file := scene.broken_file(dag):
+    if file := deployment.broken_file(dag):
         return Step(links=file)
-    if frozen(dag) or dag.next_due is None or dag.next_due > scene.now:
+    if frozen(dag) or dag.next_due is None or dag.next_due > deployment.now:
         return Step()
-    if stopped := scene.stopped("scheduler"):
+    if stopped := deployment.stopped("scheduler"):
         return Step(links=stopped)
-    open_runs = scene.open_runs.get(dag.dag_id, [])
-    recently = scene.now - scene.policy(dag.dag_id).stuck_after
+    open_runs = deployment.open_runs.get(dag.dag_id, [])
+    recently = deployment.now - deployment.policy(dag.dag_id).stuck_after
     if len(open_runs) >= dag.max_active_runs or any(
         run.scheduled and run.began > recently  # It is catching up.
-        for run in (*open_runs, *scene.ask(RunHistory(dag.dag_id, recently)))
+        for run in (*open_runs, *deployment.ask(RunHistory(dag.dag_id, recently)))
     ):
         return Step(links=tuple(run.key for run in open_runs))
     root = Root(
@@ -113,30 +120,30 @@ def schedule_step(scene: Scene, dag: Dag) -> Step:
     return Step(root=root, certain=dag.next_due < recently)
 
 
-def file_step(scene: Scene, subject: Subject) -> Step:
-    from triage.diagnosis.causes import diagnose_text  # Not needed before now.
+def file_step(deployment: Deployment, subject: Subject) -> Step:
+    from triage.logs import diagnose_text  # Not needed before now.
 
-    broken = scene.ask(BrokenFiles())[subject.name]
+    broken = deployment.ask(ImportErrors())[subject.name]
     # The error's own time moves at every parse.
-    last_good = [dag.last_parsed for dag in scene.dags_in(broken.file) if dag.last_parsed]
+    last_good = [dag.last_parsed for dag in deployment.dags_in(broken.file) if dag.last_parsed]
     root = Root(
         subject=subject,
         kind="import_error",
         since=min(broken.seen, max(last_good, default=broken.seen)),
         verdict="The file fails to import, so the DAGs in it do not run.",
-        cause=diagnose_text(broken.trace, scene.settings.patterns),
+        cause=diagnose_text(broken.trace, deployment.settings.patterns),
     )
     return Step(root=root, certain=True)
 
 
-def platform_step(scene: Scene, subject: Subject) -> Step:
+def platform_step(deployment: Deployment, subject: Subject) -> Step:
     name = subject.name
-    heartbeat = scene.ask(Components())[name].heartbeat
+    heartbeat = deployment.ask(Components())[name].heartbeat
     last = f" Its last heartbeat was at {format_time(heartbeat)}." if heartbeat else ""
     root = Root(
         subject=subject,
         kind="platform",
-        since=heartbeat or scene.now,
+        since=heartbeat or deployment.now,
         reason=f"{name}_stopped",
         verdict=f"Airflow's {name.replace('_', ' ')} has stopped, so {_WITHOUT[name]}.{last}",
     )

@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from triage.airflow.facts import Instance, InstanceKey, RunKey
+from triage.airflow.facts import RunKey, TaskInstance, TaskInstanceKey
 from triage.diagnosis.dag_steps import file_step, platform_step, run_step, schedule_step
 from triage.diagnosis.left_behind import cleared_step
-from triage.diagnosis.scene import Scene
 from triage.diagnosis.sensor_steps import waits_as_usual
-from triage.diagnosis.snapshot import LackingError, UnseenError, for_each
 from triage.diagnosis.steps import Cleared, Node, Root, Step, root_at
 from triage.diagnosis.task_steps import task_step
 from triage.grouping import reachable
 from triage.model import Subject
+from triage.snapshot.deployment import Deployment
+from triage.snapshot.questions import NotFetchedYet, Unreadable, for_each
 
 USUAL_WAIT = "its recent runs waited as long"
 NOT_DUE = "what it awaits is not due yet, or has only just finished"
@@ -28,8 +28,8 @@ class Outcome:
 class Graph:
     """Nodes, each with links to what holds it up."""
 
-    def __init__(self, scene: Scene) -> None:
-        self.scene = scene
+    def __init__(self, deployment: Deployment) -> None:
+        self.deployment = deployment
         self.steps: dict[Node, Step] = {}
         self._holds: dict[Node, list[Node]] = defaultdict(list)
 
@@ -42,7 +42,7 @@ class Graph:
                 return ()
             try:
                 step = self.steps[node] = self._step(node)
-            except LackingError as error:
+            except NotFetchedYet as error:
                 lacking.update(error.questions)
                 return ()
             for link in step.links:
@@ -52,10 +52,12 @@ class Graph:
         for _ in reachable(seeds, add):
             pass
         if lacking:
-            raise LackingError(lacking)
+            raise NotFetchedYet(lacking)
 
-    def instance(self, node: Node) -> Instance | None:
-        return self.scene.snapshot.instances[node] if isinstance(node, InstanceKey) else None
+    def instance(self, node: Node) -> TaskInstance | None:
+        return (
+            self.deployment.snapshot.instances[node] if isinstance(node, TaskInstanceKey) else None
+        )
 
     def upstream(self, nodes: Iterable[Node]) -> list[Node]:
         return list(reachable(nodes, lambda node: self.steps[node].links))
@@ -106,14 +108,14 @@ class Graph:
         instance = self.instance(node)
         return found or ({node: root_at(instance)} if instance and instance.is_red else {})
 
-    def _deadlock(self, sensor: Instance, cycle: set[Node]) -> Root:
+    def _deadlock(self, sensor: TaskInstance, cycle: set[Node]) -> Root:
         members = [each for each in map(self.instance, cycle) if each and each.is_sensor]
         others = sorted({(each.key.dag_id, each.key.task_id) for each in members if each != sensor})
         names = ", ".join(f"{dag_id}.{task_id}" for dag_id, task_id in others)
         verdict = f"It and {names} wait for each other, so none can finish."
         if not others:
             verdict = "It waits for a task that cannot start until it has finished itself."
-        run = self.scene.snapshot.runs.get(sensor.run)
+        run = self.deployment.snapshot.runs.get(sensor.run)
         root = root_at(sensor, "deadlock", verdict, since=run.began if run else None)
         return replace(root, awaits=tuple(dag_id for dag_id, _ in others))
 
@@ -122,39 +124,39 @@ class Graph:
         if not (instance and instance.is_sensor and instance.is_unfinished):
             return False
         try:
-            return waits_as_usual(self.scene, instance)
-        except UnseenError as error:
+            return waits_as_usual(self.deployment, instance)
+        except Unreadable as error:
             self.steps[node] = replace(self._unseen(node, error), links=self.steps[node].links)
             return False
 
     def _step(self, node: Node) -> Step:
-        scene = self.scene
+        deployment = self.deployment
         try:
             match node:
-                case InstanceKey():
-                    return task_step(scene, scene.snapshot.instances[node])
+                case TaskInstanceKey():
+                    return task_step(deployment, deployment.snapshot.instances[node])
                 case RunKey():
-                    return run_step(scene, scene.snapshot.runs[node])
+                    return run_step(deployment, deployment.snapshot.runs[node])
                 case Cleared(key):
-                    return cleared_step(scene.snapshot.instances[key])
+                    return cleared_step(deployment.snapshot.instances[key])
                 case Subject(scope="schedule"):
-                    return schedule_step(scene, scene.dag(node.name))
+                    return schedule_step(deployment, deployment.dag(node.name))
                 case Subject(scope="file"):
-                    return file_step(scene, node)
+                    return file_step(deployment, node)
                 case Subject():
-                    return platform_step(scene, node)
-        except UnseenError as error:
+                    return platform_step(deployment, node)
+        except Unreadable as error:
             return self._unseen(node, error)
 
-    def _unseen(self, node: Node, error: UnseenError) -> Step:
+    def _unseen(self, node: Node, error: Unreadable) -> Step:
         """Without its evidence a node is shown as a root of its own, and never filed."""
         if instance := self.instance(node):
             root = root_at(instance)
         elif isinstance(node, RunKey):
-            run = self.scene.snapshot.runs[node]
+            run = self.deployment.snapshot.runs[node]
             root = Root(subject=Subject("schedule", node.dag_id), kind="overdue", since=run.began)
             if run.state == "failed":
                 root = replace(root, subject=Subject("runs", node.dag_id), kind="run_failed")
         else:
-            root = Root(subject=Subject._make(node), kind="overdue", since=self.scene.now)
+            root = Root(subject=Subject._make(node), kind="overdue", since=self.deployment.now)
         return Step(root=replace(root, reason="not_seen", unseen=str(error)), certain=True)

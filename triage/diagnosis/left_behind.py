@@ -7,42 +7,44 @@ task would file a second bug for the same failure, so the trail is followed furt
 from collections.abc import Callable
 from datetime import datetime
 
-from triage.airflow.facts import Instance, InstanceKey
+from triage.airflow.facts import TaskInstance, TaskInstanceKey
 from triage.diagnosis.awaited import awaited_by, wait_of
-from triage.diagnosis.scene import Scene, task_subject
-from triage.diagnosis.snapshot import for_each
 from triage.diagnosis.steps import Cleared, Root, Step
+from triage.snapshot.deployment import Deployment, task_subject
+from triage.snapshot.questions import for_each
 
 
-def changed_since(instance: Instance, moment: datetime) -> bool:
+def changed_since(instance: TaskInstance, moment: datetime) -> bool:
     return instance.is_unfinished or instance.changed > moment
 
 
-def origins(scene: Scene, awaited: list[Instance], failed_at: datetime) -> list[Instance]:
+def origins(
+    deployment: Deployment, awaited: list[TaskInstance], failed_at: datetime
+) -> list[TaskInstance]:
     """What was broken at `failed_at`, among `awaited` and upstream. Empty if nothing shows it."""
 
-    def is_recorded(instance: Instance) -> bool:
-        return scene.is_watched(task_subject(instance), instance.date)
+    def is_recorded(instance: TaskInstance) -> bool:
+        return deployment.is_watched(task_subject(instance), instance.logical_date)
 
-    def ran_before(instance: Instance) -> bool:
+    def ran_before(instance: TaskInstance) -> bool:
         # Below a failure nothing ever ran, so the nearest task on a second try is the one.
         return instance.ran_before and changed_since(instance, failed_at)
 
-    def worked_before(instance: Instance) -> bool:
+    def worked_before(instance: TaskInstance) -> bool:
         return ran_before(instance) and not instance.is_external_sensor
 
-    signs = [is_recorded] if scene.watches else []
+    signs = [is_recorded] if deployment.recorded_runs else []
     for is_origin in (*signs, worked_before, ran_before):
-        if found := _nearest(scene, awaited, failed_at, is_origin):
+        if found := _nearest(deployment, awaited, failed_at, is_origin):
             return found
     return []
 
 
-def left_behind_by(instances: list[Instance]) -> tuple[Cleared, ...]:
+def left_behind_by(instances: list[TaskInstance]) -> tuple[Cleared, ...]:
     return tuple(Cleared(each.key) for each in instances)
 
 
-def cleared_step(instance: Instance) -> Step:
+def cleared_step(instance: TaskInstance) -> Step:
     now = "succeeded" if instance.state == "success" else "been cleared"
     root = Root(
         subject=task_subject(instance),
@@ -55,11 +57,14 @@ def cleared_step(instance: Instance) -> Step:
 
 
 def _nearest(
-    scene: Scene, level: list[Instance], failed_at: datetime, is_origin: Callable[[Instance], bool]
-) -> list[Instance]:
+    deployment: Deployment,
+    level: list[TaskInstance],
+    failed_at: datetime,
+    is_origin: Callable[[TaskInstance], bool],
+) -> list[TaskInstance]:
     """The first origin on each path up. A sensor that had passed by then ends a path."""
-    found: list[Instance] = []
-    seen: set[InstanceKey] = set()
+    found: list[TaskInstance] = []
+    seen: set[TaskInstanceKey] = set()
     while level := list({each.key: each for each in level if each.key not in seen}.values()):
         seen.update(each.key for each in level)
         passable = []
@@ -68,12 +73,12 @@ def _nearest(
                 found.append(each)
             elif not each.is_external_sensor or each.ran_before or changed_since(each, failed_at):
                 passable.append(each)
-        above = for_each(passable, lambda each: _upstream_of(scene, each))
+        above = for_each(passable, lambda each: _upstream_of(deployment, each))
         level = [each for upstream in above for each in upstream]
     return found
 
 
-def _upstream_of(scene: Scene, instance: Instance) -> list[Instance]:
-    target = wait_of(scene, instance).target if instance.is_external_sensor else None
-    awaited = awaited_by(scene, target) if target else []
-    return scene.parents(instance) + [each for at in awaited for each in at.instances]
+def _upstream_of(deployment: Deployment, instance: TaskInstance) -> list[TaskInstance]:
+    target = wait_of(deployment, instance).target if instance.is_external_sensor else None
+    awaited = awaited_by(deployment, target) if target else []
+    return deployment.parents(instance) + [each for at in awaited for each in at.instances]

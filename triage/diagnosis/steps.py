@@ -4,18 +4,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from triage.airflow.facts import Instance, InstanceKey, Run, RunKey
-from triage.diagnosis.scene import task_subject
+from triage.airflow.facts import DagRun, RunKey, TaskInstance, TaskInstanceKey
 from triage.model import Cause, FindingKind, Subject
+from triage.snapshot.deployment import task_subject
 
 
 class Cleared(NamedTuple):
     """An instance that is no longer red, as the root of what it left behind."""
 
-    key: InstanceKey
+    key: TaskInstanceKey
 
 
-Node = InstanceKey | RunKey | Subject | Cleared
+Node = TaskInstanceKey | RunKey | Subject | Cleared
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,8 +27,8 @@ class Root:
     since: datetime
     reason: str | None = None
     verdict: str = ""
-    instance: Instance | None = None
-    run: Run | None = None
+    instance: TaskInstance | None = None
+    run: DagRun | None = None
     cause: Cause | None = None
     awaits: tuple[str, ...] = ()
     unseen: str | None = None  # The evidence that is missing.
@@ -54,7 +54,7 @@ class Step:
 
 
 def root_at(
-    instance: Instance,
+    instance: TaskInstance,
     reason: str | None = None,
     verdict: str = "",
     *,
@@ -72,5 +72,5 @@ def root_at(
     )
 
 
-def keys(instances: list[Instance]) -> tuple[InstanceKey, ...]:
+def keys(instances: list[TaskInstance]) -> tuple[TaskInstanceKey, ...]:
     return tuple(each.key for each in instances)

@@ -7,14 +7,14 @@ from pathlib import PurePosixPath
 from triage.diagnosis.findings import finding_of, severity
 from triage.diagnosis.graph import Graph
 from triage.diagnosis.recovery import recoveries
-from triage.diagnosis.scene import Scene
 from triage.diagnosis.set_aside import excuses, listed
-from triage.diagnosis.snapshot import Snapshot, TasksOf, for_each
 from triage.diagnosis.steps import Node, Root
 from triage.diagnosis.symptoms import gather
 from triage.grouping import grouped
-from triage.model import Diagnosis, Finding, Watch
+from triage.model import Diagnosis, Finding, Gap, RecordedRuns
 from triage.settings import Settings
+from triage.snapshot.deployment import Deployment
+from triage.snapshot.questions import Snapshot, TasksOf, for_each
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,24 +26,26 @@ class Traced:
     set_aside: dict[Node, str]
 
 
-def trace(snapshot: Snapshot, settings: Settings, watches: Sequence[Watch] = ()) -> Diagnosis:
-    """Raises LackingError until the snapshot holds all that the answer rests on."""
-    traced = find_roots(Scene(snapshot, settings, watches))
-    graph, scene = traced.graph, traced.graph.scene
+def trace(
+    snapshot: Snapshot, settings: Settings, recorded_runs: Sequence[RecordedRuns] = ()
+) -> Diagnosis:
+    """Raises NotFetchedYet until the snapshot holds all that the answer rests on."""
+    traced = find_roots(Deployment(snapshot, settings, recorded_runs))
+    graph, deployment = traced.graph, traced.graph.deployment
     by_subject = grouped(traced.roots.items(), lambda item: item[1].subject)
     findings = for_each(by_subject, lambda each: finding_of(graph, each, dict(by_subject[each])))
     return Diagnosis(
         now=snapshot.now,
         findings=tuple(sorted(findings, key=severity)),
         set_aside=listed(graph, traced.set_aside),
-        recoveries=recoveries(scene, set(by_subject)),
-        confidential_dags=_confidential_names(scene, findings),
-        gaps=tuple(sorted(scene.gaps)),
+        recoveries=recoveries(deployment, set(by_subject)),
+        confidential_dags=_confidential_names(deployment, findings),
+        gaps=tuple(map(Gap, sorted(deployment.gaps))),
     )
 
 
-def find_roots(scene: Scene) -> Traced:
-    graph = Graph(scene)
+def find_roots(deployment: Deployment) -> Traced:
+    graph = Graph(deployment)
     symptoms = gather(graph)
     outcome = graph.resolve()
     # Old red instances are looked at only for the sake of what an open bug records.
@@ -51,11 +53,11 @@ def find_roots(scene: Scene) -> Traced:
     roots = {
         node: root
         for node, root in outcome.roots.items()
-        if (node in current or root.subject in scene.watches)
+        if (node in current or root.subject in deployment.recorded_runs)
         and not (root.instance and root.instance.is_marker)
     }
     affected = filter(None, map(graph.instance, graph.downstream(roots)))
-    scene.snapshot.prepare({TasksOf(each.key.dag_id) for each in affected})
+    deployment.snapshot.prepare({TasksOf(each.key.dag_id) for each in affected})
     excused = dict(zip(roots, for_each(roots, lambda n: excuses(graph, n, roots[n])), strict=True))
     roots = {node: root for node, root in roots.items() if excused[node] is None}
     set_aside = outcome.excused | {
@@ -66,15 +68,15 @@ def find_roots(scene: Scene) -> Traced:
     return Traced(graph=graph, roots=roots, set_aside=set_aside)
 
 
-def _confidential_names(scene: Scene, findings: list[Finding]) -> frozenset[str]:
+def _confidential_names(deployment: Deployment, findings: list[Finding]) -> frozenset[str]:
     """Every confidential DAG, and any such name that a sensor, a file or an open bug brings up."""
-    subjects = [*(finding.subject for finding in findings), *scene.watches]
+    subjects = [*(finding.subject for finding in findings), *deployment.recorded_runs]
     names = {
-        *scene.dags,
+        *deployment.dags,
         *(dag_id for finding in findings for dag_id in finding.awaits),
         *(
             PurePosixPath(each.name).stem if each.scope == "file" else each.name
             for each in subjects
         ),
     }
-    return frozenset(filter(scene.is_confidential, names))
+    return frozenset(filter(deployment.is_confidential, names))

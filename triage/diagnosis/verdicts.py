@@ -4,10 +4,10 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
-from triage.airflow.facts import Instance, Run, Target
-from triage.diagnosis.scene import Scene
-from triage.diagnosis.snapshot import RunsBetween, TasksOf
-from triage.templating import format_time
+from triage.airflow.facts import DagRun, SensorTarget, TaskInstance
+from triage.snapshot.deployment import Deployment
+from triage.snapshot.questions import RunsBetween, TasksOf
+from triage.text import format_time
 
 # The longer look is taken only when the shorter finds no run.
 _NEIGHBOURHOODS = (timedelta(days=2), timedelta(days=35))
@@ -18,11 +18,11 @@ class Verdict(NamedTuple):
     text: str
 
 
-def missing_target(scene: Scene, target: Target) -> Verdict | None:
+def missing_target(deployment: Deployment, target: SensorTarget) -> Verdict | None:
     """A target that cannot succeed at any date."""
     # Asked even of a DAG that is not listed: one that this account may not read is not missing.
-    tasks = scene.ask(TasksOf(target.dag_id))
-    if tasks is None or scene.dag(target.dag_id).removed:
+    tasks = deployment.ask(TasksOf(target.dag_id))
+    if tasks is None or deployment.dag(target.dag_id).removed:
         return Verdict(
             "no_such_dag", f"It waits for {target}, but there is no DAG {target.dag_id}."
         )
@@ -37,39 +37,45 @@ def missing_target(scene: Scene, target: Target) -> Verdict | None:
     return None
 
 
-def paused_upstream(scene: Scene, target: Target) -> Verdict | None:
-    if not scene.dag(target.dag_id).paused:
+def paused_upstream(deployment: Deployment, target: SensorTarget) -> Verdict | None:
+    if not deployment.dag(target.dag_id).paused:
         return None
     text = f"It waits for {target}, but {target.dag_id} is paused, so the run will not start."
     return Verdict("upstream_paused", text)
 
 
-def no_such_run(scene: Scene, sensor: Instance, target: Target, date: datetime) -> Verdict:
+def no_such_run(
+    deployment: Deployment, sensor: TaskInstance, target: SensorTarget, date: datetime
+) -> Verdict:
     text = f"It waits for {target} at {format_time(date)}, but there is no run at that time"
-    if schedule := scene.dag(target.dag_id).schedule:
+    if schedule := deployment.dag(target.dag_id).schedule:
         text += f" (the schedule is {schedule})"
-    runs = runs_around(scene, target.dag_id, date)
+    runs = runs_around(deployment, target.dag_id, date)
     if not runs:
         return Verdict("no_such_run", f"{text}, nor any near it.")
-    nearest = min(runs, key=lambda run: (abs(run.date - date), run.date)).date
-    period = min((later.date - run.date for run, later in pairwise(runs)), default=None)
+    nearest = min(
+        runs, key=lambda run: (abs(run.logical_date - date), run.logical_date)
+    ).logical_date
+    period = min(
+        (later.logical_date - run.logical_date for run, later in pairwise(runs)), default=None
+    )
     if period and not (nearest - date) % period:
         text += ". The time fits the schedule, so that run may have been skipped or deleted"
     return Verdict(
         "no_such_run",
         f"{text}. The nearest run is at {format_time(nearest)}, which "
-        f"execution_delta={as_timedelta(sensor.date - nearest)} would match; "
-        f"it now uses {as_timedelta(sensor.date - date)}.",
+        f"execution_delta={as_timedelta(sensor.logical_date - nearest)} would match; "
+        f"it now uses {as_timedelta(sensor.logical_date - date)}.",
     )
 
 
-def runs_around(scene: Scene, dag_id: str, date: datetime) -> list[Run]:
+def runs_around(deployment: Deployment, dag_id: str, date: datetime) -> list[DagRun]:
     """Oldest first. Manual runs count only if there are no others."""
     for reach in _NEIGHBOURHOODS:
-        runs = scene.ask(RunsBetween(dag_id, date - reach, date + reach))
+        runs = deployment.ask(RunsBetween(dag_id, date - reach, date + reach))
         if scheduled := [run for run in runs if run.scheduled]:
             break
-    return sorted(scheduled or runs, key=lambda run: run.date)
+    return sorted(scheduled or runs, key=lambda run: run.logical_date)
 
 
 def as_timedelta(delta: timedelta) -> str:

@@ -2,12 +2,12 @@
 
 from triage.filing.apply import apply_plan
 from triage.filing.cleared import comment_cleared, recorded_in
+from triage.filing.confidentiality import scrub
 from triage.filing.known import KnownBugs
 from triage.filing.outcome import Action, BugSummary, Decision, Status, Write
 from triage.filing.owners import account_for
 from triage.filing.planner import Plan, plan_filing
 from triage.filing.reading import prepare, read_known_bugs
-from triage.filing.secrecy import scrub
 from triage.filing.situation import Selected, everything
 
 __all__ = [

@@ -7,26 +7,26 @@ from itertools import count, takewhile
 
 from triage.bugzilla import Bugzilla
 from triage.errors import ServerError, TransientError, UsageError
+from triage.filing.confidentiality import Confidentiality
 from triage.filing.groups import digest
 from triage.filing.known import KnownBug, watches_of
 from triage.filing.record import Record
-from triage.filing.secrecy import Secrecy
 from triage.filing.writing import Writer
 from triage.http import pause
-from triage.model import Watch
+from triage.model import RecordedRuns
 from triage.settings import Settings
 
 
-def recorded_in(bugzilla: Bugzilla, bug_id: int, settings: Settings) -> tuple[Watch, ...]:
+def recorded_in(bugzilla: Bugzilla, bug_id: int, settings: Settings) -> tuple[RecordedRuns, ...]:
     """All that the bot has recorded in a bug, open or closed."""
     known = _read(bugzilla, bug_id, settings)
-    watches = watches_of(entry for story in known.stories.values() for entry in story.entries)
-    if not watches:
+    recorded_runs = watches_of(entry for story in known.stories.values() for entry in story.entries)
+    if not recorded_runs:
         raise UsageError(
             f"bug {bug_id} has no record of a failure from {known.account} for the Airflow named "
             f"{known.airflow!r}; name the DAG and the task instead"
         )
-    return watches
+    return recorded_runs
 
 
 def comment_cleared(
@@ -68,26 +68,26 @@ def _comment(
     hidden = [each for each in cleared if each[0] in confidential]
     public = [each for each in cleared if each[0] not in confidential]
     details = {task_id for _, task_id, _ in hidden} - {task_id for _, task_id, _ in public}
-    secrecy = Secrecy(confidential, details, {dag_id for dag_id, _, _ in public})
+    confidentiality = Confidentiality(confidential, details, {dag_id for dag_id, _, _ in public})
     by_dag = defaultdict(list)
     for dag_id, task_id, run_id in dict.fromkeys(public):
         by_dag[dag_id].append((task_id, run_id))
     dags = [
         {
             "id": dag_id,
-            "tasks": list(dict.fromkeys(t for t, _ in instances if secrecy.scrub(t) == t)),
+            "tasks": list(dict.fromkeys(t for t, _ in instances if confidentiality.scrub(t) == t)),
             "task_count": len({task_id for task_id, _ in instances}),
             "runs": sorted({run_id for _, run_id in instances}),
         }
         for dag_id, instances in by_dag.items()
     ]
     # Of the scrubbed names, since a hash of a name can be matched against guesses.
-    shown = sorted({secrecy.scrub(" ".join(each)) for each in public})
+    shown = sorted({confidentiality.scrub(" ".join(each)) for each in public})
     record = Record(airflow=settings.airflow.name, cleared=digest(*shown, len(set(hidden))))
     return record, Writer(settings).text(
         "cleared",
         record,
-        secrecy,
+        confidentiality,
         instance_count=len(set(cleared)),
         dags=dags,
         confidential=len({dag_id for dag_id, _, _ in hidden}),

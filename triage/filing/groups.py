@@ -4,10 +4,10 @@ import hashlib
 import re
 from collections.abc import Sequence
 
-from triage.diagnosis.rules import split_owners
 from triage.filing.known import KnownBugs
 from triage.filing.situation import Group, Situation
 from triage.model import Finding
+from triage.rules import split_owners
 
 
 def digest(*parts: object) -> str:
@@ -24,7 +24,7 @@ def group_key(finding: Finding, situation: Situation) -> str:
         situation.known.airflow,
         finding.dag_id or f"{subject.scope}/{alike}",
         ",".join(sorted(split_owners(finding.owner.lower()))),
-        situation.secrecy.covers(finding),
+        situation.confidentiality.covers(finding),
     )
 
 
@@ -56,7 +56,7 @@ def route(key: str, findings: Sequence[Finding], situation: Situation) -> Group:
 
 def restrictions(findings: Sequence[Finding], situation: Situation) -> tuple[str, ...]:
     """All the groups that apply or, where each would let more people in, the most specific."""
-    is_confidential = any(map(situation.secrecy.covers, findings))
+    is_confidential = any(map(situation.confidentiality.covers, findings))
     levels = [
         {situation.confidential_group}
         if is_confidential and situation.confidential_group

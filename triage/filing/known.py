@@ -11,7 +11,7 @@ from triage.filing.mentions import Mentions
 from triage.filing.outcome import BugSummary
 from triage.filing.record import Entry, Record, parse_record
 from triage.grouping import grouped
-from triage.model import Subject, Watch
+from triage.model import RecordedRuns, Subject
 
 FIXED = ("FIXED", "WORKSFORME")
 PEOPLES_BUGS_COUNT_FOR = timedelta(days=30)
@@ -121,7 +121,9 @@ class KnownBugs:
     any_group_may_read: bool = False
     bugs: Mapping[int, KnownBug] = field(default_factory=dict)
     accounts: Mapping[str, bool] = field(default_factory=dict)  # Whether each can log in.
-    watches: tuple[Watch, ...] = ()  # What open bugs recorded as broken when they were first read.
+    recorded_runs: tuple[
+        RecordedRuns, ...
+    ] = ()  # What open bugs recorded as broken when they were first read.
 
     def including(self, bugs: Iterable[Bug]) -> "KnownBugs":
         fresh = {b.id: KnownBug(bug=b, account=self.account, airflow=self.airflow) for b in bugs}
@@ -129,14 +131,14 @@ class KnownBugs:
 
     def watching(self) -> "KnownBugs":
         """Fix the watches. Later reads leave them alone, since Airflow was asked about these."""
-        watches = watches_of(
+        recorded_runs = watches_of(
             entry
             for known in self.bugs.values()
             if known.bug.is_open
             for story in known.stories.values()
             for entry in story.episode
         )
-        return replace(self, watches=watches)
+        return replace(self, recorded_runs=recorded_runs)
 
     def bug_for(self, subject: Subject) -> BugSummary | None:
         """The bug in which to read about a subject."""
@@ -219,14 +221,14 @@ def precedence(known: KnownBug) -> tuple[bool, datetime, int]:
     return bug.is_open, bug.created if bug.is_open else bug.resolved, bug.id
 
 
-def watches_of(entries: Iterable[Entry]) -> tuple[Watch, ...]:
+def watches_of(entries: Iterable[Entry]) -> tuple[RecordedRuns, ...]:
     """One watch for each subject, over all the runs recorded for it."""
-    watches: dict[Subject, Watch] = {}
+    recorded_runs: dict[Subject, RecordedRuns] = {}
     for entry in entries:
-        so_far = watches.get(entry.subject, entry)
-        watches[entry.subject] = Watch(
+        so_far = recorded_runs.get(entry.subject, entry)
+        recorded_runs[entry.subject] = RecordedRuns(
             subject=entry.subject,
             first=min(so_far.first, entry.first),
             last=max(so_far.last, entry.last),
         )
-    return tuple(watches.values())
+    return tuple(recorded_runs.values())

@@ -10,7 +10,8 @@ from triage.filing.news import has_failed_since, news_of, unreported
 from triage.filing.record import entry_for
 from triage.filing.situation import News, Situation, Step
 from triage.model import Finding
-from triage.templating import plural
+from triage.templating import wording_in
+from triage.text import plural
 
 TIME_TO_DEPLOY = timedelta(hours=1)  # A failure this soon after FIXED ran the old code.
 REOPEN_WITHIN = timedelta(days=7)
@@ -39,9 +40,9 @@ def judge(finding: Finding, situation: Situation) -> Step:
         bug=match.known if match else None,
         related=possibly_related(finding, match, situation),
     )
-    if reason := finding.withheld:
+    if reason := wording_in(None)(finding.withheld):
         return replace(step, why=f"{reason[0].upper()}{reason[1:].rstrip('.')}.")
-    if situation.secrecy.covers(finding) and not situation.confidential_group:
+    if situation.confidentiality.covers(finding) and not situation.confidential_group:
         why = "It is confidential, and bugzilla.confidential_group is not set."
         if not finding.policy.confidential:
             why = "Its id names a confidential DAG, and bugzilla.confidential_group is not set."

@@ -40,7 +40,9 @@ def best_match(finding: Finding, situation: Situation) -> Match | None:
 
 
 def may_hold(known: KnownBug, finding: Finding, situation: Situation) -> bool:
-    return situation.is_confidential(known.bug.groups) or not situation.secrecy.covers(finding)
+    return situation.is_confidential(known.bug.groups) or not situation.confidentiality.covers(
+        finding
+    )
 
 
 def possibly_related(

@@ -68,5 +68,6 @@ def same_cause(entry: Entry, recorded: tuple[Entry, ...]) -> bool | None:
 def _failed_after_a_clear(finding: Finding, story: Story) -> bool:
     last = max(entry.last for entry in story.episode)
     return any(
-        each.date <= last and each.tries > story.latest.tries for each in unreported(finding, story)
+        each.logical_date <= last and each.try_number > story.latest.try_number
+        for each in unreported(finding, story)
     )

@@ -14,7 +14,9 @@ _CONFIDENTIAL = "c"
 def listing(waiting: Iterable[Sequence[Finding]], situation: Situation) -> tuple[str, ...]:
     """How the record names these groups. A hash could be guessed, so confidential ones get none."""
     marks = (
-        _CONFIDENTIAL if situation.secrecy.covers(worst) else group_key(worst, situation)[:6]
+        _CONFIDENTIAL
+        if situation.confidentiality.covers(worst)
+        else group_key(worst, situation)[:6]
         for worst, *_ in waiting
     )
     return tuple(dict.fromkeys(marks))[:MOST_LISTED]

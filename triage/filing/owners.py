@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from triage.diagnosis.rules import split_owners
+from triage.rules import split_owners
 from triage.settings import Settings
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from triage.filing.confidentiality import Confidentiality
 from triage.filing.groups import route
 from triage.filing.known import KnownBugs
 from triage.filing.life import judge
@@ -12,7 +13,6 @@ from triage.filing.outcome import Decision, Write
 from triage.filing.overflow import overflow_intent
 from triage.filing.placing import dags_hit_elsewhere, place
 from triage.filing.recovery import judge_recoveries
-from triage.filing.secrecy import Secrecy
 from triage.filing.situation import Intent, Selected, Situation, Step, everything
 from triage.filing.writing import Writer
 from triage.grouping import grouped
@@ -70,9 +70,9 @@ def situation_of(
         known=known,
         settings=settings,
         selected=selected,
-        secrecy=Secrecy.of(diagnosis),
+        confidentiality=Confidentiality.of(diagnosis),
         confidential_group=confidential_group,
-        looked_up={watch.subject: watch for watch in known.watches},
+        looked_up={watch.subject: watch for watch in known.recorded_runs},
         room=room,
     )
 

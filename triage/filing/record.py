@@ -30,7 +30,7 @@ class Entry:
     first: datetime  # The range of its runs' dates.
     last: datetime
     at: datetime  # The latest failure, in whole seconds.
-    tries: int = 0  # The fewest among its runs. A clear makes it rise.
+    try_number: int = 0  # The fewest among its runs. A clear makes it rise.
     cause: str | None = None  # The fingerprint.
     reason: str | None = None
     paused: bool = False
@@ -49,7 +49,7 @@ class Record:
 
 
 def entry_for(finding: Finding) -> Entry:
-    dates = [each.date for each in finding.occurrences] or [finding.since]
+    dates = [each.logical_date for each in finding.occurrences] or [finding.since]
     return Entry(
         subject=finding.subject,
         owner=finding.owner,
@@ -57,7 +57,7 @@ def entry_for(finding: Finding) -> Entry:
         first=min(dates),
         last=max(dates),
         at=finding.latest.replace(microsecond=0),
-        tries=min((each.tries for each in finding.occurrences), default=0),
+        try_number=min((each.try_number for each in finding.occurrences), default=0),
         cause=finding.cause.fingerprint if finding.cause else None,
         reason=finding.reason,
         paused=finding.paused,
@@ -89,7 +89,7 @@ def format_entry(entry: Entry) -> str:
         dag=entry.dag_id != _usual_dag(entry.subject) and entry.dag_id,
         runs="..".join(dict.fromkeys(map(_stamp, (entry.first, entry.last)))),
         at=_stamp(entry.at),
-        tries=entry.tries,
+        tries=entry.try_number,
         cause=entry.cause,
         reason=entry.reason,
         **{flag: getattr(entry, flag) for flag in _FLAGS},
@@ -135,7 +135,7 @@ def _parse_entry(word: str, owner: str) -> Entry | None:
             first=_moment(runs[0]),
             last=_moment(runs[-1]),
             at=_moment(values["at"]),
-            tries=int(values.get("tries", 0)),
+            try_number=int(values.get("tries", 0)),
             cause=values.get("cause"),
             reason=values.get("reason"),
             **{flag: flag in values for flag in _FLAGS},

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from triage.filing.confidentiality import Confidentiality
 from triage.filing.known import KnownBug, KnownBugs
 from triage.filing.outcome import Action, Decision, Status
 from triage.filing.record import Entry
-from triage.filing.secrecy import Secrecy
-from triage.model import Diagnosis, Finding, Recovery, Subject, Watch
+from triage.model import Diagnosis, Finding, RecordedRuns, Recovery, Subject
 from triage.settings import Settings
 
 Selected = Callable[[str | None, str], bool]
@@ -28,9 +28,9 @@ class Situation:
     known: KnownBugs
     settings: Settings
     selected: Selected
-    secrecy: Secrecy
+    confidentiality: Confidentiality
     confidential_group: str | None
-    looked_up: Mapping[Subject, Watch]  # What `diagnosis.recoveries` answers.
+    looked_up: Mapping[Subject, RecordedRuns]  # What `diagnosis.recoveries` answers.
     room: int  # How many more bugs this run may file.
     handled: frozenset[Subject] = frozenset()  # This run is done with them.
 

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
+from triage.filing.confidentiality import STAND_IN, Confidentiality
 from triage.filing.markup import clean, shorten
-from triage.filing.secrecy import STAND_IN, Secrecy
 from triage.filing.situation import News, Step
 from triage.grouping import grouped
 from triage.model import Blocked, Finding
+from triage.templating import wording_in
 
 MOST_RUNS = 5
 MOST_DAGS = 8
@@ -77,15 +78,15 @@ class FindingView:
     related: tuple[int, ...]
 
 
-def view_of(step: Step, secrecy: Secrecy, *, may_quote: bool) -> FindingView:
+def view_of(step: Step, confidentiality: Confidentiality, *, may_quote: bool) -> FindingView:
     finding, cause = step.finding, step.finding.cause
     runs = _runs(finding)
     # A sensor's log is all about what it awaits.
-    may_quote = may_quote and not any(map(secrecy.names_a_dag, finding.awaits))
+    may_quote = may_quote and not any(map(confidentiality.names_a_dag, finding.awaits))
 
     def quoted(text: str) -> str:
         # Scrubbed before it is shortened, since half a name would not be recognised.
-        return _abridge(secrecy.quote(clean(text))) if may_quote else ""
+        return _abridge(confidentiality.quote(clean(text))) if may_quote else ""
 
     return FindingView(
         title=finding.title,
@@ -94,10 +95,10 @@ def view_of(step: Step, secrecy: Secrecy, *, may_quote: bool) -> FindingView:
         owner=finding.owner,
         since=finding.since,
         latest=finding.latest,
-        first_date=min((each.date for each in finding.occurrences), default=finding.since),
+        first_date=min((each.logical_date for each in finding.occurrences), default=finding.since),
         last_success=finding.last_success,
         reason=finding.reason,
-        verdict=_verdict(finding, secrecy),
+        verdict=_verdict(finding, confidentiality),
         paused=finding.paused,
         passing_again=finding.passing_again,
         tier=finding.policy.tier,
@@ -111,7 +112,7 @@ def view_of(step: Step, secrecy: Secrecy, *, may_quote: bool) -> FindingView:
         cause_line=quoted(cause.line) if cause else "",
         excerpt=quoted(cause.excerpt) if cause else "",
         notes=quoted(finding.notes),
-        blocks=blocks_view(finding.blocks, secrecy),
+        blocks=blocks_view(finding.blocks, confidentiality),
         command=finding.command,
         needs_force=finding.policy.needs_force,
         news=step.news,
@@ -121,26 +122,32 @@ def view_of(step: Step, secrecy: Secrecy, *, may_quote: bool) -> FindingView:
     )
 
 
-def blocks_view(blocks: Iterable[Blocked], secrecy: Secrecy) -> BlocksView:
+def blocks_view(blocks: Iterable[Blocked], confidentiality: Confidentiality) -> BlocksView:
     by_dag: dict[str, dict[str | None, Blocked]] = defaultdict(dict)
     for blocked in blocks:
         by_dag[blocked.dag_id][blocked.task_id] = blocked
-    public = [dag_id for dag_id in by_dag if not secrecy.names_a_dag(dag_id)]
+    public = [dag_id for dag_id in by_dag if not confidentiality.names_a_dag(dag_id)]
     public.sort(key=lambda dag_id: -len(by_dag[dag_id]))
     return BlocksView(
         task_count=sum(task_id is not None for tasks in by_dag.values() for task_id in tasks),
         dag_count=len(by_dag),
-        dags=tuple(_dag_view(list(by_dag[d].values()), secrecy) for d in public[:MOST_DAGS]),
+        dags=tuple(
+            _dag_view(list(by_dag[d].values()), confidentiality) for d in public[:MOST_DAGS]
+        ),
         more=len(public[MOST_DAGS:]),
         confidential=len(by_dag) - len(public),
     )
 
 
-def _dag_view(blocks: list[Blocked], secrecy: Secrecy) -> BlockedDagView:
+def _dag_view(blocks: list[Blocked], confidentiality: Confidentiality) -> BlockedDagView:
     tasks = [each.task_id for each in blocks if each.task_id]
     # A sensor is often named after the task that it awaits.
-    telling = {b.task_id for b in blocks if any(secrecy.names_a_dag(dag) for dag, _ in b.via)}
-    shown = [t for t in tasks if t not in telling and secrecy.scrub(t) == t][:MOST_TASKS_PER_DAG]
+    telling = {
+        b.task_id for b in blocks if any(confidentiality.names_a_dag(dag) for dag, _ in b.via)
+    }
+    shown = [t for t in tasks if t not in telling and confidentiality.scrub(t) == t][
+        :MOST_TASKS_PER_DAG
+    ]
     return BlockedDagView(
         id=blocks[0].dag_id,
         tasks=tuple(shown),
@@ -155,12 +162,12 @@ def _runs(finding: Finding) -> list[RunView]:
     return [RunView(id=run, instances=len(each), url=each[0].url) for run, each in by_run.items()]
 
 
-def _verdict(finding: Finding, secrecy: Secrecy) -> str:
+def _verdict(finding: Finding, confidentiality: Confidentiality) -> str:
     """A verdict on a confidential DAG names tasks that nothing else could recognise."""
-    if any(map(secrecy.names_a_dag, (finding.verdict, *finding.awaits))):
+    if any(map(confidentiality.names_a_dag, (wording_in(None)(finding.verdict), *finding.awaits))):
         reason = f" ({finding.reason.replace('_', ' ')})" if finding.reason else ""
         return f"It involves {STAND_IN}{reason}, so the details are only in Airflow."
-    return finding.verdict
+    return wording_in(None)(finding.verdict)
 
 
 def _abridge(text: str) -> str:

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from triage.bugzilla import LONGEST_COMMENT, LONGEST_SUMMARY
+from triage.filing.confidentiality import Confidentiality
 from triage.filing.groups import next_alias
 from triage.filing.markup import FILTERS, clean, one_line, shorten
 from triage.filing.outcome import Write
 from triage.filing.overflow import listing
 from triage.filing.owners import reachable
 from triage.filing.record import Entry, Record, entry_for, format_entry, format_record
-from triage.filing.secrecy import Secrecy
 from triage.filing.situation import Intent, Situation, Step
 from triage.filing.views import blocks_view, view_of
 from triage.settings import Settings
@@ -32,11 +32,13 @@ class Writer:
         ruled = (group for rule in settings.rules for group in rule.groups or ())
         self._named_groups = {*own.groups, own.confidential_group, *ruled}
 
-    def text(self, template: str, record: Record, secrecy: Secrecy, **variables: Any) -> str:
+    def text(
+        self, template: str, record: Record, confidentiality: Confidentiality, **variables: Any
+    ) -> str:
         """A comment: scrubbed, within Bugzilla's limit, and with its record as the last line."""
         rendered = clean(self._templates.render(f"bugs/{template}.md.j2", **variables))
-        text = re.sub(r"\n{3,}", "\n\n", secrecy.scrub(rendered)).strip("\n")
-        entries = tuple(_without_secrets(entry, secrecy) for entry in record.entries)
+        text = re.sub(r"\n{3,}", "\n\n", confidentiality.scrub(rendered)).strip("\n")
+        entries = tuple(_without_secrets(entry, confidentiality) for entry in record.entries)
         last_line = "\n\n" + format_record(replace(record, entries=entries))
         room = LONGEST_COMMENT - len(last_line)
         if len(text) > room:
@@ -55,7 +57,11 @@ class Writer:
     def _write(self, intent: Intent, recorded: Sequence[Step], situation: Situation) -> Write:
         place = intent.bug.bug if intent.bug else intent.group
         assert place, "an intent has a bug, or a group to file one for"
-        secrecy = Secrecy() if situation.is_confidential(place.groups) else situation.secrecy
+        confidentiality = (
+            Confidentiality()
+            if situation.is_confidential(place.groups)
+            else situation.confidentiality
+        )
         key = intent.group.key if intent.group and intent.action == "file" else None
         record = Record(
             airflow=situation.known.airflow,
@@ -64,14 +70,16 @@ class Writer:
             well=not (intent.steps or intent.waiting),
             waiting=listing(intent.waiting, situation),
         )
-        variables = self._variables(intent, place.groups, secrecy, situation)
+        variables = self._variables(intent, place.groups, confidentiality, situation)
         tiers = [tier for step in intent.steps if (tier := step.finding.policy.tier)]
         is_one_owners = key is not None and not variables["is_outage"]
         return Write(
             action=intent.action,
             bug_id=intent.bug.bug.id if intent.bug else None,
-            summary=intent.bug.bug.summary if intent.bug else self._summary(secrecy, variables),
-            body=self.text(_template(intent), record, secrecy, **variables),
+            summary=intent.bug.bug.summary
+            if intent.bug
+            else self._summary(confidentiality, variables),
+            body=self.text(_template(intent), record, confidentiality, **variables),
             product=place.product,
             component=place.component,
             groups=place.groups,
@@ -83,13 +91,19 @@ class Writer:
         )
 
     def _variables(
-        self, intent: Intent, groups: tuple[str, ...], secrecy: Secrecy, situation: Situation
+        self,
+        intent: Intent,
+        groups: tuple[str, ...],
+        confidentiality: Confidentiality,
+        situation: Situation,
     ) -> dict[str, Any]:
         trusted = self._named_groups | {situation.confidential_group}
         may_quote = self._settings.publish_logs or not trusted.isdisjoint(groups)
         findings = [step.finding for step in intent.steps]
         # Anybody may join the overflow bug, so it holds confidential DAGs only as a count.
-        waiting = [group for group in intent.waiting if not situation.secrecy.covers(group[0])]
+        waiting = [
+            group for group in intent.waiting if not situation.confidentiality.covers(group[0])
+        ]
         place = intent.bug or intent.group
         return {
             "action": intent.action,
@@ -97,10 +111,12 @@ class Writer:
             "is_outage": bool(place and place.is_outage),
             "is_overflow": intent.is_overflow,
             "is_own": not intent.bug or bool(intent.bug.group),
-            "findings": [view_of(step, secrecy, may_quote=may_quote) for step in intent.steps],
+            "findings": [
+                view_of(step, confidentiality, may_quote=may_quote) for step in intent.steps
+            ],
             "dag_count": len({each.subject.name for each in findings}) + intent.elsewhere,
             "elsewhere": intent.elsewhere,
-            "blocks": blocks_view((b for each in findings for b in each.blocks), secrecy),
+            "blocks": blocks_view((b for each in findings for b in each.blocks), confidentiality),
             "owner_is_reached": bool(self._recipients(intent, intent.steps, situation)),
             "remind_after": self._settings.remind_after,
             "recovered": [
@@ -115,9 +131,9 @@ class Writer:
             "max_new_bugs": self._settings.max_new_bugs,
         }
 
-    def _summary(self, secrecy: Secrecy, variables: dict[str, Any]) -> str:
+    def _summary(self, confidentiality: Confidentiality, variables: dict[str, Any]) -> str:
         rendered = one_line(self._templates.render("bugs/summary.txt.j2", **variables))
-        words = secrecy.scrub(rendered).split()
+        words = confidentiality.scrub(rendered).split()
         if excess := max(0, len(" ".join(words)) - LONGEST_SUMMARY):
             # Usually one long id is to blame, and the words around it should survive.
             longest = max(words, key=len)
@@ -170,8 +186,8 @@ def _parts(steps: Sequence[Step]) -> list[list[Step]]:
     return parts
 
 
-def _without_secrets(entry: Entry, secrecy: Secrecy) -> Entry:
+def _without_secrets(entry: Entry, confidentiality: Confidentiality) -> Entry:
     """Matching keeps a confidential subject from such a bug. This is the last line of defence."""
-    if any(map(secrecy.names_a_dag, (*entry.subject[1:], entry.dag_id or ""))):
+    if any(map(confidentiality.names_a_dag, (*entry.subject[1:], entry.dag_id or ""))):
         raise AssertionError("a confidential subject was planned for a bug that may not name it")
-    return entry if secrecy.scrub(entry.owner) == entry.owner else replace(entry, owner="")
+    return entry if confidentiality.scrub(entry.owner) == entry.owner else replace(entry, owner="")

@@ -8,15 +8,15 @@ from operator import attrgetter
 from triage.airflow.clearing import would_clear
 from triage.airflow.client import Airflow
 from triage.airflow.connect import connect
-from triage.airflow.facts import ACTIVE_STATES, OPEN_RUN_STATES, Dag, Instance
-from triage.airflow.log_records import read_records
-from triage.diagnosis.causes.endings import missing_log
-from triage.diagnosis.causes.lines import tidy
-from triage.diagnosis.causes.search import LANDMARKS
+from triage.airflow.facts import ACTIVE_STATES, OPEN_RUN_STATES, Dag, TaskInstance
 from triage.errors import LoginError, ServerError
+from triage.logs.endings import missing_log
+from triage.logs.lines import tidy
+from triage.logs.records import read_records
+from triage.logs.search import LANDMARKS
 from triage.onboarding.checklist import Caution, Check, Checklist, Fault, Untestable
 from triage.settings import Settings
-from triage.templating import plural
+from triage.text import plural
 
 OLDEST_TESTED = (2, 10)
 EVERY_COMMAND = "every command"
@@ -51,7 +51,7 @@ def check_airflow(settings: Settings) -> tuple[list[Check], list[Dag]]:
 def _prove_login(airflow: Airflow, settings: Settings) -> str:
     """Airflow has no request for this alone, but it checks a login before a permission."""
     try:
-        airflow.broken_files()
+        airflow.import_errors()
     except ServerError as error:
         if isinstance(error, LoginError) or (error.status or 0) < 403:
             raise
@@ -68,7 +68,7 @@ class _Permissions:
         self._checklist = checklist
         self._since = datetime.now(UTC) - settings.lookback
         self._dags: list[Dag] = []
-        self._samples: list[Instance] = []
+        self._samples: list[TaskInstance] = []
 
     def check_all(self) -> list[Dag]:
         airflow = self._airflow
@@ -91,7 +91,7 @@ class _Permissions:
         with self._reading("Logs", "Task Logs") as check:
             check.detail = self._read_a_log()
         with self._reading("Import errors", "ImportError") as check:
-            check.detail = plural(count := len(airflow.broken_files()), "file")
+            check.detail = plural(count := len(airflow.import_errors()), "file")
             if not count and airflow.release >= (3, 4):  # No request can tell whether it has it.
                 check.detail += (
                     '; one that never imported is hidden without "can read on All Import Errors"'
@@ -131,25 +131,25 @@ class _Permissions:
             raise Untestable("there is no DAG to try it on")
         return [dag.dag_id for dag in present]
 
-    def _successes(self) -> list[Instance]:
+    def _successes(self) -> list[TaskInstance]:
         dag_ids = [dag.dag_id for dag in self._dags if not (dag.removed or dag.paused)]
         return self._airflow.instances(
             dag_ids=dag_ids[:_SAMPLE_DAGS], states=["success"], ended_after=self._since
         )
 
-    def _that_ran(self, instances: Sequence[Instance]) -> list[Instance]:
+    def _that_ran(self, instances: Sequence[TaskInstance]) -> list[TaskInstance]:
         """Newest first. Only those that reached a worker have a log."""
         removed = {dag.dag_id for dag in self._dags if dag.removed}
         ran = (
             each
             for each in instances
-            if each.state in ("failed", "success") and each.tries
+            if each.state in ("failed", "success") and each.try_number
             if not (each.is_marker or each.operator == "EmptyOperator")
             if each.key.dag_id not in removed
         )
         return sorted(ran, key=attrgetter("changed"), reverse=True)
 
-    def _sample(self) -> Instance:
+    def _sample(self) -> TaskInstance:
         if not self._samples:
             raise Untestable("there is no recent task to try it on")
         return self._samples[0]
@@ -160,7 +160,7 @@ class _Permissions:
         # One lost log is a lost worker. Several are a fault in the set-up.
         for each in self._samples[:_SAMPLE_LOGS]:
             tried.append(f"{each.key.dag_id}.{each.key.task_id}")
-            if self._airflow.read_log(each.key, each.tries, _is_a_log):
+            if self._airflow.read_log(each.key, each.try_number, _is_a_log):
                 return f"read that of {tried[-1]}"
         raise Fault(
             f"Airflow cannot find the log of {' or '.join(dict.fromkeys(tried))}",

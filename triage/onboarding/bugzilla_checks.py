@@ -7,13 +7,12 @@ from datetime import UTC, datetime
 from triage import filing
 from triage.airflow.facts import Dag
 from triage.bugzilla import Bugzilla, connect
-from triage.diagnosis.rules import Rules
 from triage.onboarding import bugzilla_facts as facts
 from triage.onboarding.checklist import Caution, Check, Checklist, Fault, Untestable
-from triage.reporting.phrases import some_of
+from triage.rules import Rules
 from triage.settings import BugzillaSettings, Settings
-from triage.settings_sources import require
-from triage.templating import plural
+from triage.settings.sources import require
+from triage.text import plural, some_of
 
 FILING = "triage run"
 

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from triage.bugzilla import Bugzilla
 from triage.onboarding.checklist import Fault
-from triage.reporting.phrases import some_of
+from triage.text import some_of
 
 
 def version_of(bugzilla: Bugzilla) -> str:

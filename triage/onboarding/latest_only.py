@@ -4,9 +4,9 @@ import re
 from contextlib import suppress
 
 from triage.diagnosis.notes import triage_notes
-from triage.diagnosis.rules import Rules
-from triage.diagnosis.snapshot import AllDags, DetailsOf, Snapshot, UnseenError
+from triage.rules import Rules
 from triage.settings import Settings
+from triage.snapshot.questions import AllDags, DetailsOf, Snapshot, Unreadable
 
 _LATEST = r"(?:most recent|latest|last|newest|next|later|subsequent) (?:\w+ ){0,2}runs?\b"
 _EARLIER = r"(?:past|previous|earlier|older|old|prior) (?:\w+ ){0,2}(?:failures?|runs?)\b"
@@ -43,7 +43,7 @@ def latest_only_candidates(snapshot: Snapshot, settings: Settings) -> dict[str, 
     snapshot.prepare(questions)
     found = {}
     for question in questions:
-        with suppress(UnseenError):  # An offer that is not made does no harm.
+        with suppress(Unreadable):  # An offer that is not made does no harm.
             details = snapshot.ask(question)
             if details and (sentence := saying_latest_only(details.doc)):
                 found[question.dag_id] = sentence

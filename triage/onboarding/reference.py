@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from triage.durations import format_duration
 from triage.settings import AirflowSettings, BugzillaSettings, Pattern, Rule, Settings
-from triage.settings_names import is_secret
+from triage.settings.names import is_secret
 from triage.templating import Templates
 
 _TABLES: dict[str, type[BaseModel]] = {

@@ -10,8 +10,8 @@ import yaml
 
 from triage.airflow.links import base_url
 from triage.settings import Settings
-from triage.settings_names import all_fields, is_secret, variable_for
-from triage.settings_sources import DEFAULT_FILE
+from triage.settings.names import all_fields, is_secret, variable_for
+from triage.settings.sources import DEFAULT_FILE
 from triage.templating import Templates
 
 

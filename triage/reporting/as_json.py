@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Any, get_args
 
 from triage.filing import Decision, Status
-from triage.model import Blocked, Cause, Finding, FindingKind, Scope
+from triage.model import Blocked, Cause, Finding, FindingKind, Occurrence, Scope
 from triage.reporting.report import Report
+from triage.templating import wording_in
 
 # What a recovered subject was, as far as its record says.
 _KIND_OF_SCOPE: dict[Scope, FindingKind] = {
@@ -59,8 +60,13 @@ def report_json(report: Report, *, show_bugs: bool) -> dict[str, Any]:
             }
             for each in report.held_up
         ],
-        "set_aside": [asdict(each) for each in report.set_aside],
-        "problems": [*report.diagnosis.gaps, *report.plan.problems],
+        "set_aside": [
+            asdict(each) | {"rule": wording_in(None)(each.rule)} for each in report.set_aside
+        ],
+        "problems": [
+            *dict.fromkeys(gap.error for gap in report.diagnosis.gaps),
+            *report.plan.problems,
+        ],
         "requests": dict(report.requests),
     } | ({"writes": writes} if show_bugs else {})
 
@@ -79,19 +85,32 @@ def cause_json(cause: Cause | None) -> dict[str, Any] | None:
     return {name: getattr(cause, name) for name in names} if cause else None
 
 
+def _occurrence_json(occurrence: Occurrence) -> dict[str, Any]:
+    return {
+        "run_id": occurrence.run_id,
+        "run_type": occurrence.run_type,
+        "date": occurrence.logical_date,
+        "at": occurrence.at,
+        "state": occurrence.state,
+        "map_index": occurrence.map_index,
+        "tries": occurrence.try_number,
+        "url": occurrence.url,
+    }
+
+
 def finding_json(finding: Finding) -> dict[str, Any]:
     return {
         "task_id": finding.task_id,
         "name": finding.title,
         "kind": finding.kind,
         "reason": finding.reason,
-        "verdict": finding.verdict or None,
+        "verdict": wording_in(None)(finding.verdict) or None,
         "tier": finding.policy.tier,
         "confidential": finding.policy.confidential,
         "since": finding.since,
         "last_success": finding.last_success,
         "runs": list(dict.fromkeys(each.run_id for each in finding.occurrences)),
-        "instances": [asdict(each) | {"run_type": each.run_type} for each in finding.occurrences],
+        "instances": list(map(_occurrence_json, finding.occurrences)),
         "cause": cause_json(finding.cause),
         "excerpt": finding.cause.excerpt if finding.cause else None,
         "notes": finding.notes or None,

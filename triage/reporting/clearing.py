@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from triage.airflow.facts import Instance, InstanceKey
+from triage.airflow.facts import TaskInstance, TaskInstanceKey
 from triage.airflow.links import Links
 from triage.clearing.fates import Fate
 from triage.clearing.outcome import Outcome
 from triage.clearing.plan import Plan
 from triage.grouping import grouped
-from triage.reporting.phrases import some_of
 from triage.reporting.text import FILTERS
 from triage.settings import Settings
-from triage.templating import Templates, plural
+from triage.templating import Templates
+from triage.text import plural, some_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +23,8 @@ class Branch:
 
     dag_id: str
     depth: int
-    instances: list[Instance]
-    runs: list[list[Instance]]  # Oldest first.
+    instances: list[TaskInstance]
+    runs: list[list[TaskInstance]]  # Oldest first.
 
 
 def render_preview(plan: Plan, title: str, settings: Settings) -> str:
@@ -67,7 +67,7 @@ def outcome_json(outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _json(instance: Instance) -> dict[str, Any]:
+def _json(instance: TaskInstance) -> dict[str, Any]:
     return instance.key._asdict() | {"state": instance.state}
 
 
@@ -79,7 +79,7 @@ def _left_json(fate: Fate) -> dict[str, Any]:
 def _tree(plan: Plan) -> Iterator[Branch]:
     by_dag = grouped(plan.to_clear, lambda each: each.key.dag_id)
     # For each instance, the nearest DAG upstream that is in the tree already.
-    above: dict[InstanceKey, str | None] = {}
+    above: dict[TaskInstanceKey, str | None] = {}
     parents: dict[str, str | None] = {}
     for key, inputs in plan.inputs.items():
         above[key] = next(filter(None, map(above.get, inputs)), None)
@@ -91,17 +91,17 @@ def _tree(plan: Plan) -> Iterator[Branch]:
     while stack:
         dag_id, depth = stack.pop()
         by_run = grouped(by_dag[dag_id], lambda each: each.run)
-        runs = sorted(by_run.values(), key=lambda some: some[0].date)
+        runs = sorted(by_run.values(), key=lambda some: some[0].logical_date)
         yield Branch(dag_id=dag_id, depth=depth, instances=by_dag[dag_id], runs=runs)
         stack += [(child, depth + 1) for child in reversed(children[dag_id])]
 
 
-def _title(key: InstanceKey | None) -> str:
+def _title(key: TaskInstanceKey | None) -> str:
     return f"{key.dag_id}.{key.task_id}" if key else ""
 
 
-def task_names(instances: Sequence[Instance], most: int) -> str:
-    def name(task_id: str, some: list[Instance]) -> str:
+def task_names(instances: Sequence[TaskInstance], most: int) -> str:
+    def name(task_id: str, some: list[TaskInstance]) -> str:
         indexes = sorted({each.key.map_index for each in some} - {-1})
         return f"{task_id}[{some_of(map(str, indexes), 5)}]" if indexes else task_id
 
@@ -109,17 +109,17 @@ def task_names(instances: Sequence[Instance], most: int) -> str:
     return some_of((name(*item) for item in by_task.items()), most)
 
 
-def by_state(instances: Sequence[Instance]) -> str:
+def by_state(instances: Sequence[TaskInstance]) -> str:
     counts = Counter(each.state or "not started" for each in instances)
     return ", ".join(f"{count:,} {state}" for state, count in counts.items())
 
 
-def extent(instances: Sequence[Instance]) -> str:
+def extent(instances: Sequence[TaskInstance]) -> str:
     dags = plural(len({each.key.dag_id for each in instances}), "DAG")
     return f"{plural(len(instances), 'task instance')} in {dags}"
 
 
-def by_run(instances: Sequence[Instance], most: int = 8) -> list[str]:
+def by_run(instances: Sequence[TaskInstance], most: int = 8) -> list[str]:
     runs = list(grouped(instances, lambda each: each.run).items())
     lines = [f"{run.dag_id}, {run.run_id}: {task_names(some, 4)}" for run, some in runs[:most]]
     rest = [each for _, some in runs[most:] for each in some]

@@ -91,7 +91,7 @@ def _item(decision: Decision, report: Report) -> Item | None:
         return None
     return Item(
         name=decision.subject.title,
-        owner=report.plan.situation.secrecy.scrub(decision.owner),
+        owner=report.plan.situation.confidentiality.scrub(decision.owner),
         labels=labels(finding),
         blocks=blocked_total(finding.blocks) if finding and finding.blocks else "",
         bug=bug.id if bug else None,
@@ -102,12 +102,12 @@ def _item(decision: Decision, report: Report) -> Item | None:
 def _is_confidential(decision: Decision, report: Report) -> bool:
     situation = report.plan.situation
     if decision.finding:
-        return situation.secrecy.covers(decision.finding)
+        return situation.confidentiality.covers(decision.finding)
     # Once a DAG or file is gone from Airflow, only its bug's group says that it was confidential.
     known = situation.known.bugs.get(decision.bug.id) if decision.bug else None
     names = f"{decision.subject.title} {decision.dag_id or ''}"
     was_confidential = known is not None and situation.confidential_group in known.bug.groups
-    return was_confidential or situation.secrecy.names_a_dag(names)
+    return was_confidential or situation.confidentiality.names_a_dag(names)
 
 
 def _name(text: str) -> str:

@@ -66,7 +66,7 @@ def _as_json(explanation: "Explanation", bugs: "Mapping[Subject, BugSummary]") -
             for trail in explanation.trails
         ],
         "history": [
-            {"run_id": each.key.run_id, "state": each.state, "tries": each.tries}
+            {"run_id": each.key.run_id, "state": each.state, "tries": each.try_number}
             | {"start": each.start, "end": each.end}
             for each in explanation.history
         ],

@@ -11,7 +11,8 @@ from triage.filing.markup import shorten
 from triage.model import Finding
 from triage.reporting.phrases import ago, blocked_by_dag, blocked_total, runs
 from triage.reporting.report import HeldUp
-from triage.templating import format_time
+from triage.templating import wording_in
+from triage.text import format_time
 
 _LONGEST_NOTES = 400
 
@@ -28,7 +29,7 @@ class Fact:
 
 def finding_facts(finding: Finding, now: datetime) -> Iterator[Fact]:
     if finding.verdict:
-        yield Fact("Why", (finding.verdict,))
+        yield Fact("Why", (wording_in(None)(finding.verdict),))
     if cause := finding.cause:
         yield Fact("Cause", (f"{cause.line} [{cause.kind}]",), "quote")
         if cause.runbook:

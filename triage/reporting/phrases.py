@@ -1,6 +1,6 @@
 """The short phrases that every form of a report shares."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -9,7 +9,8 @@ from triage.filing import Decision, Status, Write
 from triage.grouping import grouped
 from triage.model import Blocked, Finding, Occurrence, SetAside
 from triage.reporting.report import Report, count_tasks
-from triage.templating import format_time, plural
+from triage.templating import wording_in
+from triage.text import format_time, plural, some_of
 
 _STATUS_WORDS: dict[Status, str] = {
     "new": "new",
@@ -18,12 +19,6 @@ _STATUS_WORDS: dict[Status, str] = {
     "recovered": "recovered",
     "not_filed": "not filed",
 }
-
-
-def some_of(names: Iterable[str], most: int) -> str:
-    listed = list(names)
-    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
-    return ", ".join(listed[:most]) + more
 
 
 def ago(moment: datetime, now: datetime) -> str:
@@ -102,8 +97,8 @@ def runs(occurrences: Sequence[Occurrence], most: int = 3) -> list[str]:
             details.append(f"map index {some_of(indexes, 5)}")
         if not run_id.startswith(last.run_type):
             details.append(last.run_type)
-        if last.tries:
-            details.append(f"try {last.tries}")
+        if last.try_number:
+            details.append(f"try {last.try_number}")
         lines.append(f"{run_id} ({', '.join(details)})" if details else run_id)
     earlier = [f"and {plural(len(lines) - most, 'earlier run')}"] if len(lines) > most else []
     return lines[::-1][:most] + earlier
@@ -137,7 +132,9 @@ def blocked_by_dag(blocks: Sequence[Blocked], most: int | None = 8) -> list[str]
 def set_aside_by_dag(set_aside: Sequence[SetAside]) -> list[str]:
     return [
         f"{some_of((full_name(each.dag_id, each.task_id) for each in some), 3)}: {rule}"
-        for (_, rule), some in grouped(set_aside, lambda each: (each.dag_id, each.rule)).items()
+        for (_, rule), some in grouped(
+            set_aside, lambda each: (each.dag_id, wording_in(None)(each.rule))
+        ).items()
     ]
 
 

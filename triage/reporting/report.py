@@ -9,7 +9,7 @@ from typing import get_args
 from triage.filing import BugSummary, Decision, Plan, Status, Write
 from triage.grouping import grouped
 from triage.model import Blocked, Diagnosis, Finding, SetAside
-from triage.selection import Selection
+from triage.reporting.selection import Selection
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +42,7 @@ class Report:
     @property
     def problems(self) -> tuple[str, ...]:
         """Why the job was not done whole."""
-        gaps = self.diagnosis.gaps
+        gaps = list(dict.fromkeys(gap.error for gap in self.diagnosis.gaps))
         more = [f"and {len(gaps) - 5:,} more things could not be read"] if gaps[5:] else []
         return (*gaps[:5], *more, *self.plan.problems)
 

@@ -73,10 +73,10 @@ class Fleet:
 
     def clear(self, task, now, *, whole=True):
         if task.is_broken:
-            task.red = [replace(each, at=now, tries=each.tries + 1) for each in task.red]
+            task.red = [replace(each, at=now, try_number=each.try_number + 1) for each in task.red]
         elif task.red or task.left_behind:
             task.left_behind = [] if whole else task.left_behind + task.red
-            task.cleared |= {each.date: now for each in task.red}
+            task.cleared |= {each.logical_date: now for each in task.red}
             task.red, task.last_success = [], now
 
     def mend_everything(self, now):
@@ -84,8 +84,8 @@ class Fleet:
             task.is_broken = False
             self.clear(task, now)
 
-    def diagnose(self, now, watches, *, complete=True):
-        watched = {".".join(watch.subject[1:]): watch for watch in watches}
+    def diagnose(self, now, recorded_runs, *, complete=True):
+        watched = {".".join(watch.subject[1:]): watch for watch in recorded_runs}
         findings, recoveries = [], {}
         for title, task in self.tasks.items():
             watch = watched.get(title)
@@ -108,7 +108,7 @@ def _finding(task, watch, now):
         return tuple(
             each
             for each in occurrences
-            if now - each.at <= 7 * DAY or (watch and watch.covers(each.date))
+            if now - each.at <= 7 * DAY or (watch and watch.covers(each.logical_date))
         )
 
     red, left_behind = in_view(task.red), in_view(task.left_behind)

@@ -31,7 +31,7 @@ class Simulation:
         desk = self.desk
         with desk.connect() as bugzilla:
             known = read_known_bugs(bugzilla, desk.settings, desk.now)
-            diagnosis = self.fleet.diagnose(desk.now, known.watches, complete=complete)
+            diagnosis = self.fleet.diagnose(desk.now, known.recorded_runs, complete=complete)
             return prepare(bugzilla, diagnosis, known, desk.settings)
 
     def apply(self, plan):

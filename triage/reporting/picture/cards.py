@@ -8,7 +8,7 @@ from triage.grouping import grouped, reachable
 from triage.model import Blocked, Finding
 from triage.reporting.phrases import blocked_name, full_name, labels
 from triage.reporting.report import count_tasks
-from triage.templating import plural
+from triage.text import plural
 
 MOST_DAGS = 10
 MOST_LEVELS = 6

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 
-from triage.diagnosis.rules import split_owners
 from triage.model import Diagnosis, Finding
+from triage.rules import split_owners
 
 STAND_IN = "a confidential DAG"
 _LINE_LEFT_OUT = f"[a line that names {STAND_IN}]"
@@ -15,7 +15,7 @@ _WORD = re.compile(r"[^\s`'\"(),;<>\[\]{}|*]*[^\s`'\"(),;<>\[\]{}|*.:!?]")
 _NEVER = "(?!)"
 
 
-class Secrecy:
+class Confidentiality:
     """Knows what would give a confidential DAG away.
 
     That is its id, wherever it appears: in `wait_for_private_payroll` too. It is also the ids of
@@ -40,7 +40,7 @@ class Secrecy:
         self._details = telling - {name.lower() for name in public}
 
     @classmethod
-    def of(cls, diagnosis: Diagnosis) -> "Secrecy":
+    def of(cls, diagnosis: Diagnosis) -> "Confidentiality":
         findings = diagnosis.findings
         dags = set(diagnosis.confidential_dags)
         dags.update(name for each in findings if each.policy.confidential for name in _names(each))
@@ -91,8 +91,8 @@ class Secrecy:
 def scrub(text: str, confidential: Diagnosis | Iterable[str]) -> str:
     """Text with no trace of these DAGs. A diagnosis also hides their tasks and owners."""
     if isinstance(confidential, Diagnosis):
-        return Secrecy.of(confidential).scrub(text)
-    return Secrecy(confidential).scrub(text)
+        return Confidentiality.of(confidential).scrub(text)
+    return Confidentiality(confidential).scrub(text)
 
 
 def _names(finding: Finding) -> Iterator[str]:

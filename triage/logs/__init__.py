@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from triage.airflow.log_records import read_records
-from triage.diagnosis.causes.lines import tidy
-from triage.diagnosis.causes.quoting import quote
-from triage.diagnosis.causes.search import LANDMARKS, find_evidence
-from triage.diagnosis.causes.site_patterns import check_pattern, first_site_match, site_landmarks
+from triage.logs.lines import tidy
+from triage.logs.quoting import quote
+from triage.logs.records import read_records
+from triage.logs.search import LANDMARKS, find_evidence
+from triage.logs.site_patterns import check_pattern, first_site_match, site_landmarks
 from triage.model import Cause
 
 if TYPE_CHECKING:

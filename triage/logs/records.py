@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import re2
 
-from triage.airflow.log_events import event_text, parse_event, parse_events
-from triage.airflow.log_window import Landmark, kept_blocks, last_bytes, pieces
+from triage.logs.events import event_text, parse_event, parse_events
+from triage.logs.window import Landmark, kept_blocks, last_bytes, pieces
 
 MAX_RECORDS = 20_000
 _ENDS_OF_MESSAGE = 1500  # Lines kept from each end of one enormous message.

@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 from triage.airflow.clearing import would_clear
 from triage.airflow.client import Airflow
 from triage.airflow.facts import ACTIVE_STATES, OPEN_RUN_STATES, RED_STATES
-from triage.airflow.pokes import read_wait
-from triage.diagnosis import snapshot as ask
-from triage.diagnosis.snapshot import LackingError, Question, Snapshot, UnseenError
 from triage.errors import LimitError, LoginError, ServerError
 from triage.grouping import grouped
+from triage.logs.pokes import read_wait
 from triage.settings import Settings
+from triage.snapshot import questions as ask
+from triage.snapshot.questions import NotFetchedYet, Question, Snapshot, Unreadable
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class Survey:
         while True:
             try:
                 return think(self.snapshot)
-            except LackingError as lacking:
+            except NotFetchedYet as lacking:
                 questions = lacking.questions
             self._fetch(questions)
 
@@ -68,7 +68,7 @@ class Survey:
             if status in (403, 404) and len(by_dag) > 1:
                 # One forbidden DAG fails a whole batch.
                 return [pair for part in by_dag.values() for pair in self._answer_or_note(part)]
-            return [(question, UnseenError(str(error))) for question in batch]
+            return [(question, Unreadable(str(error))) for question in batch]
 
     def _answer(self, batch: Sequence[Any]) -> Sequence[Any]:
         airflow = self._airflow
@@ -121,8 +121,8 @@ class Survey:
                 return tuple(airflow.runs(states=OPEN_RUN_STATES))
             case ask.FailedRuns(ended_after):
                 return tuple(airflow.runs(states=["failed"], ended_after=ended_after))
-            case ask.BrokenFiles():
-                return {broken.file: broken for broken in airflow.broken_files()}
+            case ask.ImportErrors():
+                return {broken.file: broken for broken in airflow.import_errors()}
             case ask.Components():
                 return {component.name: component for component in airflow.components()}
             case ask.Pools():
@@ -141,13 +141,13 @@ class Survey:
                 return airflow.rendered_fields(key)
             case ask.HasRun(dag_id):
                 return airflow.has_run(dag_id)
-            case ask.WaitOf(key, tries, finished):
-                return airflow.read_log(key, tries, partial(read_wait, finished=finished))
-            case ask.CauseOf(key, tries):
-                from triage.diagnosis.causes import diagnose_log  # Not needed before now.
+            case ask.WaitOf(key, try_number, finished):
+                return airflow.read_log(key, try_number, partial(read_wait, finished=finished))
+            case ask.CauseOf(key, try_number):
+                from triage.logs import diagnose_log  # Not needed before now.
 
                 patterns = self._settings.patterns
-                return airflow.read_log(key, tries, lambda log: diagnose_log(log, patterns))
+                return airflow.read_log(key, try_number, lambda log: diagnose_log(log, patterns))
         raise TypeError(question)
 
 
@@ -183,7 +183,7 @@ def _span(batch: Sequence[Any]) -> tuple[datetime, datetime]:
 
 
 def _between(facts: Iterable[Any], question: Any) -> tuple[Any, ...]:
-    return tuple(fact for fact in facts if question.first <= fact.date <= question.last)
+    return tuple(fact for fact in facts if question.first <= fact.logical_date <= question.last)
 
 
 def _ended(facts: Iterable[Any], after: datetime) -> tuple[Any, ...]:

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import re2
 
-from triage.diagnosis.causes.evidence import Evidence
-from triage.diagnosis.causes.kinds import kind_of
-from triage.diagnosis.causes.lines import Line, joined
-from triage.diagnosis.causes.program_output import ERROR, error_in_output
+from triage.logs.evidence import Evidence
+from triage.logs.kinds import kind_of
+from triage.logs.lines import Line, joined
+from triage.logs.program_output import ERROR, error_in_output
 from triage.model import CauseKind
 
 Rules = Sequence[tuple[CauseKind, str]]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import re2
 
-from triage.diagnosis.causes.lines import Line
+from triage.logs.lines import Line
 
 EXCERPT_LINES = 10
 _FARTHEST_ABOVE = 200

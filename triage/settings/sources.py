@@ -17,8 +17,8 @@ from pydantic_settings import (
 
 from triage.errors import UsageError
 from triage.settings import Settings
-from triage.settings_files import read_secret_file, read_yaml
-from triage.settings_names import PREFIX, Location, key_fault, key_for, variable_fault, variable_for
+from triage.settings.files import read_secret_file, read_yaml
+from triage.settings.names import PREFIX, Location, key_fault, key_for, variable_fault, variable_for
 
 CONFIG_VARIABLE = "TRIAGE_CONFIG"
 SECRETS_VARIABLE = "TRIAGE_SECRETS_DIR"

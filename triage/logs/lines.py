@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import re2
 
-from triage.airflow.log_records import MAX_RECORDS, Record
-from triage.diagnosis.redaction import printable
+from triage.logs.records import MAX_RECORDS, Record
+from triage.redaction import printable
 
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[+-]\d\d:?\d\d| UTC)?"
 _DATE = r"\d{2,4}[-/]\d\d[-/]\d\d(?:T|,? )"

@@ -1,6 +1,6 @@
 """What has been read from Airflow so far, as answers to questions.
 
-Pure code asks a Snapshot. A question with no answer yet raises LackingError; the survey then
+Pure code asks a Snapshot. A question with no answer yet raises NotFetchedYet; the survey then
 fetches it, with every other question asked in that round, and the pure code runs again.
 """
 
@@ -12,16 +12,16 @@ from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 from triage.airflow.facts import (
-    BrokenFile,
     Component,
     Dag,
     DagDetails,
-    Instance,
-    InstanceKey,
+    DagRun,
+    ImportFailure,
     Pool,
-    Run,
     RunKey,
     Task,
+    TaskInstance,
+    TaskInstanceKey,
     Wait,
 )
 from triage.airflow.links import Links
@@ -30,8 +30,8 @@ from triage.model import Cause
 
 A = TypeVar("A")
 T = TypeVar("T")
-Instances = tuple[Instance, ...]
-Runs = tuple[Run, ...]
+Instances = tuple[TaskInstance, ...]
+Runs = tuple[DagRun, ...]
 
 
 class Question(Generic[A]):
@@ -79,7 +79,7 @@ class FailedRuns(Question[Runs]):
 
 
 @dataclass(frozen=True)
-class BrokenFiles(Question[Mapping[str, BrokenFile]]):
+class ImportErrors(Question[Mapping[str, ImportFailure]]):
     pass
 
 
@@ -104,7 +104,7 @@ class DetailsOf(Question[DagDetails | None]):
 
 
 @dataclass(frozen=True)
-class RunNamed(Question[Run | None]):
+class RunNamed(Question[DagRun | None]):
     run: RunKey
 
 
@@ -141,31 +141,31 @@ class InstancesOf(Question[Instances]):
 
 @dataclass(frozen=True)
 class WaitOf(Question[Wait | None]):
-    key: InstanceKey
-    tries: int
+    key: TaskInstanceKey
+    try_number: int
     finished: bool
 
 
 @dataclass(frozen=True)
 class CauseOf(Question[Cause | None]):
-    key: InstanceKey
-    tries: int
+    key: TaskInstanceKey
+    try_number: int
 
 
 @dataclass(frozen=True)
 class XcomOf(Question[Any]):
-    key: InstanceKey
+    key: TaskInstanceKey
     name: str
 
 
 @dataclass(frozen=True)
 class XcomKeysOf(Question[list[str]]):
-    key: InstanceKey
+    key: TaskInstanceKey
 
 
 @dataclass(frozen=True)
 class FieldsOf(Question[Mapping[str, str]]):
-    key: InstanceKey
+    key: TaskInstanceKey
 
 
 @dataclass(frozen=True)
@@ -174,7 +174,7 @@ class HasRun(Question[bool]):
 
 
 @dataclass(frozen=True)
-class WouldClear(Question[frozenset[InstanceKey]]):
+class WouldClear(Question[frozenset[TaskInstanceKey]]):
     """What Airflow itself would clear with these tasks. The answer has no map indexes."""
 
     run: RunKey
@@ -183,14 +183,14 @@ class WouldClear(Question[frozenset[InstanceKey]]):
     through_markers: bool = False
 
 
-class LackingError(Exception):
+class NotFetchedYet(Exception):
     """These questions must be answered first."""
 
     def __init__(self, questions: Iterable[Question[Any]]) -> None:
         self.questions = set(questions)
 
 
-class UnseenError(TriageError):
+class Unreadable(TriageError):
     """A question was asked, and Airflow did not answer it."""
 
 
@@ -200,29 +200,31 @@ class Snapshot:
     def __init__(self, now: datetime, links: Links) -> None:
         self.now = now
         self.links = links
-        self.instances: dict[InstanceKey, Instance] = {}
-        self.runs: dict[RunKey, Run] = {}
+        self.instances: dict[TaskInstanceKey, TaskInstance] = {}
+        self.runs: dict[RunKey, DagRun] = {}
         self._answers: dict[Question[Any], Any] = {}
-        self._by_task: dict[tuple[str, str], dict[InstanceKey, Instance]] = defaultdict(dict)
-        self._by_run: dict[RunKey, dict[str, dict[int, Instance]]] = defaultdict(dict)
+        self._by_task: dict[tuple[str, str], dict[TaskInstanceKey, TaskInstance]] = defaultdict(
+            dict
+        )
+        self._by_run: dict[RunKey, dict[str, dict[int, TaskInstance]]] = defaultdict(dict)
 
-    def learn(self, question: Question[A], answer: A | UnseenError) -> None:
+    def learn(self, question: Question[A], answer: A | Unreadable) -> None:
         self._answers[question] = answer
         for fact in answer if isinstance(answer, tuple) else (answer,):
-            if isinstance(fact, Instance):
+            if isinstance(fact, TaskInstance):
                 key = fact.key
                 self.instances[key] = self._by_task[key.dag_id, key.task_id][key] = fact
                 self._by_run[fact.run].setdefault(key.task_id, {})[key.map_index] = fact
-            elif isinstance(fact, Run):
+            elif isinstance(fact, DagRun):
                 self.runs[fact.key] = fact
 
     def ask(self, question: Question[A]) -> A:
         try:
-            answer: A | UnseenError = self._answers[question]
+            answer: A | Unreadable = self._answers[question]
         except KeyError:
-            raise LackingError([question]) from None
-        if isinstance(answer, UnseenError):
-            raise UnseenError(str(answer))
+            raise NotFetchedYet([question]) from None
+        if isinstance(answer, Unreadable):
+            raise Unreadable(str(answer))
         return answer
 
     def knows(self, question: Question[Any]) -> bool:
@@ -234,21 +236,21 @@ class Snapshot:
         lacking = {each for each in questions if not self.knows(each)}
         try:
             yield
-        except LackingError as error:
+        except NotFetchedYet as error:
             lacking |= error.questions
         if lacking:
-            raise LackingError(lacking)
+            raise NotFetchedYet(lacking)
 
     def prepare(self, questions: Iterable[Question[Any]]) -> None:
         """Have these fetched together, ahead of asking them one by one."""
         if lacking := [each for each in questions if not self.knows(each)]:
-            raise LackingError(lacking)
+            raise NotFetchedYet(lacking)
 
-    def seen_of_task(self, dag_id: str, task_id: str) -> list[Instance]:
+    def seen_of_task(self, dag_id: str, task_id: str) -> list[TaskInstance]:
         """The task's instances that happen to be known. Asks nothing."""
         return list(self._by_task.get((dag_id, task_id), {}).values())
 
-    def seen_in_run(self, run: RunKey, task_ids: Iterable[str] | None = None) -> list[Instance]:
+    def seen_in_run(self, run: RunKey, task_ids: Iterable[str] | None = None) -> list[TaskInstance]:
         """The run's instances that happen to be known. Asks nothing."""
         tasks = self._by_run.get(run, {})
         chosen = tasks if task_ids is None else task_ids
@@ -262,8 +264,8 @@ def for_each(items: Iterable[T], work: Callable[[T], A]) -> list[A]:
     for item in items:
         try:
             results.append(work(item))
-        except LackingError as error:
+        except NotFetchedYet as error:
             lacking |= error.questions
     if lacking:
-        raise LackingError(lacking)
+        raise NotFetchedYet(lacking)
     return results

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from triage.airflow.facts import Dag
-from triage.diagnosis.rules import matches, split_owners
-from triage.diagnosis.scene import DEFAULT_OWNER
 from triage.filing import account_for
-from triage.model import Watch
-from triage.names import unknown
+from triage.model import RecordedRuns
+from triage.rules import matches, split_owners
 from triage.settings import Settings
+from triage.snapshot.deployment import DEFAULT_OWNER
+from triage.snapshot.names import unknown
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,9 @@ class Selection:
         in_dags = matches(self.dags, [dag_id] if dag_id else [])
         return in_dags and matches([glob.lower() for glob in self.owners], self._names_of(owner))
 
-    def check(self, dags: Mapping[str, Dag], watches: Iterable[Watch]) -> None:
+    def check(self, dags: Mapping[str, Dag], recorded_runs: Iterable[RecordedRuns]) -> None:
         """A mistyped name would otherwise look like good news."""
-        dag_ids = {*dags, *(watch.subject.name for watch in watches)}
+        dag_ids = {*dags, *(watch.subject.name for watch in recorded_runs)}
         owners = {DEFAULT_OWNER, *(owner for dag in dags.values() for owner in dag.owners)}
         names = {name for owner in owners for name in self._names_of(owner)}
         for glob in self.dags:

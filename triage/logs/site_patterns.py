@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import re2
 
-from triage.airflow.log_window import Landmark
-from triage.diagnosis.causes.evidence import Evidence
-from triage.diagnosis.causes.lines import Line
+from triage.logs.evidence import Evidence
+from triage.logs.lines import Line
+from triage.logs.window import Landmark
 
 if TYPE_CHECKING:
     from triage.settings import Pattern

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from triage.airflow.log_records import Record, read_records
-from triage.airflow.log_window import CUT, LINE_BYTES, TAIL_BYTES
+from triage.logs.records import Record, read_records
+from triage.logs.window import CUT, LINE_BYTES, TAIL_BYTES
 
 TEXT = '[2026-03-10T02:25:16.492+0000] {task.py:1} ERROR - it\'s "größer"\n  second\\line\n'
 RECORDS = [Record('it\'s "größer"', "error"), Record("  second\\line", "error", continues=True)]

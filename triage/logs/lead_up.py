@@ -6,11 +6,11 @@ from itertools import islice, takewhile
 
 import re2
 
-from triage.diagnosis.causes.evidence import Evidence
-from triage.diagnosis.causes.kinds import telling_phrase
-from triage.diagnosis.causes.lines import Line, joined
-from triage.diagnosis.causes.messages import FRAME
-from triage.diagnosis.causes.program_output import (
+from triage.logs.evidence import Evidence
+from triage.logs.kinds import telling_phrase
+from triage.logs.lines import Line, joined
+from triage.logs.messages import FRAME
+from triage.logs.program_output import (
     ERROR,
     error_in_output,
     is_commentary,

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from triage.airflow.log_window import BLOCK_BYTES, LINE_BYTES
-from triage.diagnosis.causes import check_pattern, diagnose_log, diagnose_text
+from triage.logs import check_pattern, diagnose_log, diagnose_text
+from triage.logs.window import BLOCK_BYTES, LINE_BYTES
 from triage.settings import Pattern
 
 PREFIX = "[2026-03-10T02:25:16.492+0000] {task.py:1} "

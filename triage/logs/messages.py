@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import re2
 
-from triage.diagnosis.causes.kinds import telling_phrase
-from triage.diagnosis.causes.lines import Line
+from triage.logs.kinds import telling_phrase
+from triage.logs.lines import Line
 
 FRAME = re2.compile(r'\s*(?:File (?:".*"|/\S+), line \d+|at [\w$./<>]+ ?\(.*\)|at \S+:\d+$)')
 HTTP_STATUS = re2.compile(r"\d{3} (?:Client|Server) Error")

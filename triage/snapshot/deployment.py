@@ -5,14 +5,17 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import TypeVar
 
-from triage.airflow.facts import Dag, Instance, Run, RunKey, Task
-from triage.diagnosis.rules import Rules, split_owners
-from triage.diagnosis.snapshot import (
+from triage.airflow.facts import Dag, DagRun, RunKey, Task, TaskInstance
+from triage.grouping import grouped
+from triage.model import Policy, RecordedRuns, Subject
+from triage.rules import Rules, split_owners
+from triage.settings import Settings
+from triage.snapshot.questions import (
     ActiveInstances,
     AllDags,
-    BrokenFiles,
     Components,
     DetailsOf,
+    ImportErrors,
     InstancesOf,
     OpenRuns,
     Question,
@@ -20,11 +23,8 @@ from triage.diagnosis.snapshot import (
     Snapshot,
     TaskHistory,
     TasksOf,
-    UnseenError,
+    Unreadable,
 )
-from triage.grouping import grouped
-from triage.model import Policy, Subject, Watch
-from triage.settings import Settings
 
 A = TypeVar("A")
 
@@ -33,15 +33,15 @@ DEFAULT_OWNER = "airflow"
 HISTORY_SPANS = (timedelta(days=10), timedelta(days=100))
 
 
-def task_subject(instance: Instance) -> Subject:
+def task_subject(instance: TaskInstance) -> Subject:
     return Subject("task", instance.key.dag_id, instance.key.task_id)
 
 
-class Scene:
-    """Any look-up may raise LackingError or UnseenError."""
+class Deployment:
+    """Any look-up may raise NotFetchedYet or Unreadable."""
 
     def __init__(
-        self, snapshot: Snapshot, settings: Settings, watches: Sequence[Watch] = ()
+        self, snapshot: Snapshot, settings: Settings, recorded_runs: Sequence[RecordedRuns] = ()
     ) -> None:
         self.snapshot = snapshot
         self.settings = settings
@@ -49,7 +49,7 @@ class Scene:
         self.now = snapshot.now
         self.window_start = self.now - settings.lookback
         self.rules = Rules(settings, self.now.date())
-        self.watches = grouped(watches, lambda watch: watch.subject)
+        self.recorded_runs = grouped(recorded_runs, lambda watch: watch.subject)
         self.gaps: dict[str, None] = {}
         self._policies: dict[tuple[str, str], Policy] = {}
 
@@ -57,7 +57,7 @@ class Scene:
         """For what a finding can do without. Its absence still makes the view partial."""
         try:
             return self.ask(question)
-        except UnseenError as error:
+        except Unreadable as error:
             self.gaps[str(error)] = None
             return default
 
@@ -77,33 +77,33 @@ class Scene:
     def task(self, dag_id: str, task_id: str) -> Task | None:
         return (self.ask(TasksOf(dag_id)) or {}).get(task_id)
 
-    def run(self, key: RunKey) -> Run | None:
+    def run(self, key: RunKey) -> DagRun | None:
         return self.snapshot.runs.get(key) or self.ask(RunNamed(key))
 
     @cached_property
-    def open_runs(self) -> Mapping[str, list[Run]]:
+    def open_runs(self) -> Mapping[str, list[DagRun]]:
         return grouped(self.ask(OpenRuns()), lambda run: run.key.dag_id)
 
     @cached_property
-    def active(self) -> Mapping[str, list[Instance]]:
+    def active(self) -> Mapping[str, list[TaskInstance]]:
         return grouped(self.ask(ActiveInstances()), lambda instance: instance.key.dag_id)
 
-    def in_run(self, run: RunKey, task_ids: Iterable[str] | None = None) -> list[Instance]:
+    def in_run(self, run: RunKey, task_ids: Iterable[str] | None = None) -> list[TaskInstance]:
         """All of a run's instances, or all those of some tasks."""
         self.ask(InstancesOf(run))
         return self.snapshot.seen_in_run(run, task_ids)
 
-    def parents(self, instance: Instance) -> list[Instance]:
+    def parents(self, instance: TaskInstance) -> list[TaskInstance]:
         task = self.task(instance.key.dag_id, instance.key.task_id)
         return self.in_run(instance.run, task.upstream if task else ())
 
-    def successes(self, dag_id: str, task_id: str) -> list[Instance]:
+    def successes(self, dag_id: str, task_id: str) -> list[TaskInstance]:
         """The task's recent successes, oldest run first."""
         for span in HISTORY_SPANS:
             history = self.ask(TaskHistory(dag_id, task_id, self.now - span))
             if found := [each for each in history if each.state == "success"]:
                 break
-        return sorted(found, key=lambda each: each.date)
+        return sorted(found, key=lambda each: each.logical_date)
 
     def owner(self, dag_id: str, task_id: str = "") -> str:
         if task_id and (task := self.task(dag_id, task_id)):
@@ -125,7 +125,7 @@ class Scene:
         return waited > self.policy(dag_id, task_id).stuck_after
 
     def is_watched(self, subject: Subject, date: datetime) -> bool:
-        return any(watch.covers(date) for watch in self.watches.get(subject, ()))
+        return any(watch.covers(date) for watch in self.recorded_runs.get(subject, ()))
 
     def is_confidential(self, dag_id: str) -> bool:
         dag = self.dag(dag_id)
@@ -141,7 +141,7 @@ class Scene:
 
     def broken_file(self, dag: Dag) -> tuple[Subject, ...]:
         """The subject of the DAG's file if it fails to import; otherwise nothing."""
-        return (Subject("file", dag.file),) if dag.file in self.ask(BrokenFiles()) else ()
+        return (Subject("file", dag.file),) if dag.file in self.ask(ImportErrors()) else ()
 
     def dags_in(self, file: str) -> list[Dag]:
         return [dag for dag in self.dags.values() if dag.file == file]

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import re2
 
-from triage.diagnosis.causes.evidence import Evidence
-from triage.diagnosis.causes.kinds import kind_of, kind_of_exception, telling_phrase
-from triage.diagnosis.causes.lines import Line, joined
-from triage.diagnosis.causes.messages import FRAME, HTTP_STATUS, is_wrapper, message_lines
+from triage.logs.evidence import Evidence
+from triage.logs.kinds import kind_of, kind_of_exception, telling_phrase
+from triage.logs.lines import Line, joined
+from triage.logs.messages import FRAME, HTTP_STATUS, is_wrapper, message_lines
 
 _PYTHON_FRAME = re2.compile(r'\s*File ".*", line \d+')
 _PYTHON_ERROR = re2.compile(

@@ -6,7 +6,7 @@ from typing import Any
 
 import re2
 
-from triage.diagnosis.causes.vocabulary import HINTS, PHRASES, Rules
+from triage.logs.vocabulary import HINTS, PHRASES, Rules
 from triage.model import CauseKind
 
 

@@ -6,21 +6,21 @@ from typing import Any
 
 import re2
 
-from triage.airflow.log_window import Landmark
-from triage.diagnosis.causes.endings import (
+from triage.logs.endings import (
     ended_from_outside,
     missing_log,
     pod_verdict,
     termination_message,
 )
-from triage.diagnosis.causes.evidence import Evidence
-from triage.diagnosis.causes.excerpt import is_boilerplate
-from triage.diagnosis.causes.kinds import kind_of
-from triage.diagnosis.causes.lead_up import with_lead_up
-from triage.diagnosis.causes.lines import Line, end_of_message, joined
-from triage.diagnosis.causes.messages import only_reports_exit
-from triage.diagnosis.causes.program_output import ERROR, FATAL, error_in_output, is_commentary
-from triage.diagnosis.causes.stack_traces import blame, trace_at, web_ui_trace
+from triage.logs.evidence import Evidence
+from triage.logs.excerpt import is_boilerplate
+from triage.logs.kinds import kind_of
+from triage.logs.lead_up import with_lead_up
+from triage.logs.lines import Line, end_of_message, joined
+from triage.logs.messages import only_reports_exit
+from triage.logs.program_output import ERROR, FATAL, error_in_output, is_commentary
+from triage.logs.stack_traces import blame, trace_at, web_ui_trace
+from triage.logs.window import Landmark
 
 _TASK_FAILED = re2.compile(r"Task failed with exception|Top level error")
 _NEW_ATTEMPT = re2.compile(r"Starting attempt \d+ of")

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import re2
 
-from triage.diagnosis.causes.evidence import Evidence
-from triage.diagnosis.causes.excerpt import excerpt_lines
-from triage.diagnosis.causes.fingerprint import fingerprint
-from triage.diagnosis.causes.kinds import telling_phrase
-from triage.diagnosis.causes.lines import Line
-from triage.diagnosis.redaction import redact
+from triage.logs.evidence import Evidence
+from triage.logs.excerpt import excerpt_lines
+from triage.logs.fingerprint import fingerprint
+from triage.logs.kinds import telling_phrase
+from triage.logs.lines import Line
 from triage.model import Cause
+from triage.redaction import redact
 
 LINE_LENGTH = 300
 _SHORTEST_ASIDE = 60

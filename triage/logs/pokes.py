@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from triage.airflow.facts import Target, Wait
+from triage.airflow.facts import SensorTarget, Wait
 from triage.airflow.parsing import IDENTIFIER
 
 _HEAD_BYTES = 512 * 1024
@@ -43,8 +43,8 @@ def read_wait(chunks: Iterable[bytes], *, finished: bool) -> Wait:
     )
 
 
-def _target(poke: re.Match[str]) -> Target:
-    return Target(
+def _target(poke: re.Match[str]) -> SensorTarget:
+    return SensorTarget(
         dag_id=poke["dag"],
         task_ids=tuple(IDENTIFIER.findall(poke["tasks"] or "")),
         group_id=poke["group"],

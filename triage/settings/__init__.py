@@ -217,7 +217,7 @@ class Pattern(Section):
     @field_validator("match")
     @classmethod
     def _compiles(cls, match: str) -> str:
-        from triage.diagnosis.causes import check_pattern
+        from triage.logs import check_pattern
 
         check_pattern(match)
         return match

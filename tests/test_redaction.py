@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from triage.diagnosis.redaction import redact
+from triage.redaction import redact
 
 SECRET = "FAKEs3cret77"
 

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from difflib import get_close_matches
 
-from triage.diagnosis.snapshot import AllDags, Snapshot, TasksOf
 from triage.errors import UsageError
+from triage.snapshot.questions import AllDags, Snapshot, TasksOf
 
 
 def unknown(what: str, name: str, known: Collection[str]) -> UsageError:

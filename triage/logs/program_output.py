@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import re2
 
-from triage.diagnosis.causes.evidence import Evidence
-from triage.diagnosis.causes.kinds import kind_of, telling_phrase
-from triage.diagnosis.causes.lines import Line, joined
-from triage.diagnosis.causes.messages import FRAME, message_lines, only_reports_exit
-from triage.diagnosis.causes.stack_traces import blame, trace_at
+from triage.logs.evidence import Evidence
+from triage.logs.kinds import kind_of, telling_phrase
+from triage.logs.lines import Line, joined
+from triage.logs.messages import FRAME, message_lines, only_reports_exit
+from triage.logs.stack_traces import blame, trace_at
 
 STACK_TRACE, FATAL, ERROR, COMPLAINT = 6, 6, 4, 2
 TELLING_BONUS = 2

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from triage.diagnosis.causes import diagnose_log, diagnose_text
+from triage.logs import diagnose_log, diagnose_text
 
-LOGS = Path(__file__).parents[2] / "logs"
+LOGS = Path(__file__).parent / "samples"
 LABELLED = {
     labels.parent / label["file"]: label
     for labels in sorted(LOGS.glob("*/labels.json"))

@@ -1,0 +1,1 @@
+"""What has been read from Airflow, and what depends on what."""

@@ -1,0 +1,40 @@
+"""Small ways to make text safe, short and readable."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+# ANSI sequences, and whatever else could move the cursor, reorder a line or hide in it.
+_UNPRINTABLE = re.compile(
+    r"\x1b(?:\[[0-?]{0,64}[ -/]{0,8}[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])"
+    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff"
+    r"\ud800-\udfff\U000e0000-\U000e007f]"
+)
+
+
+def printable(text: str) -> str:
+    """Drop ANSI sequences, lone surrogates, and control characters except newline and tab."""
+    return text if text.isprintable() else _UNPRINTABLE.sub("", text)
+
+
+def shorten(text: str, longest: int) -> str:
+    """Cut out the middle of a long text, because ids and messages differ most at their ends."""
+    if len(text) <= longest:
+        return text
+    tail = (longest - 3) // 2
+    return f"{text[: longest - 3 - tail]}...{text[len(text) - tail :]}"
+
+
+def some_of(names: Iterable[str], most: int) -> str:
+    """List the first few names, and count the others."""
+    listed = list(names)
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def format_time(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%d %H:%M UTC")
