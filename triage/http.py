@@ -221,6 +221,46 @@ class Http:
             yield chunk
 
 
+def retry_write(write: Callable[[], T], look_again: Callable[[TransientError], T | None]) -> T:
+    """Make a write that must not be made twice, and return its result.
+
+    After a TransientError the write may have been made. So this waits, which lets a slow write
+    finish, and calls `look_again`. That returns the result if nothing is left to write, and None
+    to have `write` called again. Its own errors are not retried.
+    """
+    unclear: TransientError | None = None
+    for attempt in Retrying(
+        retry=retry_if_exception_type(TransientError),
+        wait=_write_backoff,
+        stop=_should_stop_writing,
+        reraise=True,
+    ):
+        if unclear and (result := look_again(unclear)) is not None:
+            return result
+        with attempt:
+            try:
+                return write()
+            except TransientError as error:
+                unclear = error
+                raise
+    raise AssertionError("tenacity raises the last error itself")
+
+
+def _write_backoff(state: RetryCallState) -> float:
+    """Unlike a read's, this wait is never near zero."""
+    longest = FIRST_BACKOFF_SECONDS * 2.0**state.attempt_number
+    return max(_retry_after(state), random.uniform(longest / 2, longest))
+
+
+def _should_stop_writing(state: RetryCallState) -> bool:
+    return state.attempt_number >= ATTEMPTS or _retry_after(state) > LONGEST_RETRY_AFTER_SECONDS
+
+
+def _retry_after(state: RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    return error.retry_after if isinstance(error, TransientError) else 0
+
+
 def pause(error: TransientError, attempt: int) -> None:
     """Wait after an unclear write, which also lets a slow one finish. Raises once out of tries."""
     if attempt >= ATTEMPTS or error.retry_after > LONGEST_RETRY_AFTER_SECONDS:
@@ -230,9 +270,8 @@ def pause(error: TransientError, attempt: int) -> None:
 
 
 def _backoff(state: RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
-    asked = error.retry_after if isinstance(error, TransientError) else 0
-    return max(asked, wait_random_exponential(multiplier=FIRST_BACKOFF_SECONDS, max=10)(state))
+    backoff = wait_random_exponential(multiplier=FIRST_BACKOFF_SECONDS, max=10)
+    return max(_retry_after(state), backoff(state))
 
 
 def _trust(ca_file: Path | None) -> ssl.SSLContext:

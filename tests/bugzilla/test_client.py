@@ -42,7 +42,7 @@ def test_any_address_of_the_site_will_do(page, root):
 
 def test_missing_settings_are_named():
     """All of them at once."""
-    with pytest.raises(UsageError, match=r"bugzilla\.login and bugzilla\.api_key"):
+    with pytest.raises(UsageError, match=r"bugzilla\.login, bugzilla\.api_key"):
         connect(settings_with({"login": None, "api_key": None}))
 
 

@@ -14,9 +14,10 @@ from triage.bugzilla.model import Bug, NewBug
 from triage.bugzilla.parsing import BUG_FIELDS, COMMENT_FIELDS, parse_bug, with_past
 from triage.bugzilla.queries import Query, Term, as_params, batches
 from triage.bugzilla.wire import Code, Json, Refusal, Wire
-from triage.errors import LoginError, ServerError, UsageError
+from triage.errors import LoginError, ServerError
 from triage.http import Http
 from triage.settings import Settings
+from triage.settings.sources import require
 
 _PAGE = 5000
 _LONGEST_LAG = timedelta(hours=1)
@@ -24,12 +25,17 @@ _LONGEST_LAG = timedelta(hours=1)
 _INSIDE_THE_SITE = re.compile(r"/(rest|home|bug/\d+|\d+|[^/]*\.cgi)(/.*)?$")
 
 
-def connect(settings: Settings, transport: httpx.BaseTransport | None = None) -> "Bugzilla":
+def connect(
+    settings: Settings,
+    transport: httpx.BaseTransport | None = None,
+    *,
+    needs_component: bool = True,
+) -> "Bugzilla":
     """Check the settings and set up a client. No request is made yet."""
+    place = ("product", "component") if needs_component else ()
+    require(settings, "bugzilla", "url", "login", "api_key", *place)
     own = settings.bugzilla
-    if not (own.url and own.login and own.api_key):
-        unset = [f"bugzilla.{n}" for n in ("url", "login", "api_key") if not getattr(own, n)]
-        raise UsageError(f"to reach Bugzilla, set {' and '.join(unset)}")
+    assert own.url and own.login and own.api_key
     address = urlsplit(own.url)
     http = Http(
         "Bugzilla",

@@ -5,10 +5,11 @@ import json
 import logging
 import os
 import re
+import signal
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -51,6 +52,27 @@ def fail(error: TriageError) -> NoReturn:
         _log_as_environment_says()
     log.error("%s", error)
     sys.exit(error.exit_status)
+
+
+def finish(problems: Collection[str]) -> NoReturn:
+    """Say why the job was not done whole, if it was not, and exit accordingly."""
+    for problem in problems:
+        log.error("%s", problem)
+    sys.exit(1 if problems else 0)
+
+
+def interrupt() -> NoReturn:
+    raise KeyboardInterrupt
+
+
+@contextmanager
+def on_sigterm(react: Callable[[], None] = interrupt) -> Iterator[None]:
+    """React to the signal with which Kubernetes stops a pod. By default it acts as Ctrl-C."""
+    before = signal.signal(signal.SIGTERM, lambda *_: react())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def logs_json() -> bool:

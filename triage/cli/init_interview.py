@@ -49,7 +49,7 @@ class Interview:
         self._step(self._airflow_login, "airflow")
         self._step(self._bugzilla_login)
         if "bugzilla" in self._addresses:
-            with bugzilla.connect(self._settings()) as tracker:
+            with bugzilla.connect(self._settings(), needs_component=False) as tracker:
                 self._step(lambda: self._product(tracker))
                 self._step(lambda: self._component(tracker))
                 self._step(lambda: self._groups(tracker))
@@ -145,7 +145,10 @@ class Interview:
             return ""
         self._ask("bugzilla", "login")
         self._ask("bugzilla", "api_key")
-        with progress("Logging in"), bugzilla.connect(self._settings()) as tracker:
+        with (
+            progress("Logging in"),
+            bugzilla.connect(self._settings(), needs_component=False) as tracker,
+        ):
             found = f"Logged in to Bugzilla ({facts.version_of(tracker)}) as {tracker.account}."
             self._addresses["bugzilla"] = tracker.http.base_url
         return found

@@ -26,8 +26,7 @@ def check_bugzilla(settings: Settings, dags: Sequence[Dag]) -> list[Check]:
         with checklist.check("Server", FILING, fix=fix) as check:
             if not settings.bugzilla.url:
                 raise Caution("none is set", "To file bugs, set bugzilla.url and its login.")
-            require(settings, "bugzilla", "login", "api_key")
-            bugzilla = stack.enter_context(connect(settings))
+            bugzilla = stack.enter_context(connect(settings, needs_component=False))
             check.detail = f"{facts.version_of(bugzilla)} at {bugzilla.http.base_url}"
         if check.error:
             return checklist.checks
