@@ -35,6 +35,7 @@ def comment_cleared(
     cleared: Sequence[tuple[str, str, str]],
     confidential_dags: Iterable[str],
     settings: Settings,
+    wording: Writer | None = None,
 ) -> bool:
     """Tell the bug which (DAG, task, run) were cleared. False if there was nothing new to say."""
     if not cleared:

@@ -1,12 +1,12 @@
 """The JSON form of a report, which programs rely on."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any, get_args
 
 from triage.filing import Decision, Status
-from triage.model import Blocked, Cause, Finding, FindingKind, Occurrence, Scope
+from triage.model import Blocked, Cause, Finding, FindingKind, Message, Occurrence, Scope
 from triage.reporting.report import Report
 from triage.templating import wording_in
 
@@ -98,13 +98,15 @@ def _occurrence_json(occurrence: Occurrence) -> dict[str, Any]:
     }
 
 
-def finding_json(finding: Finding) -> dict[str, Any]:
+def finding_json(
+    finding: Finding, say: Callable[[Message | None], str] | None = None
+) -> dict[str, Any]:
     return {
         "task_id": finding.task_id,
         "name": finding.title,
         "kind": finding.kind,
         "reason": finding.reason,
-        "verdict": wording_in(None)(finding.verdict) or None,
+        "verdict": (say or wording_in(None))(finding.verdict) or None,
         "tier": finding.policy.tier,
         "confidential": finding.policy.confidential,
         "since": finding.since,
