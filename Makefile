@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# This stays out of .venv: it brings click, which httpx would then import in every benchmark.
+LINT_IMPORTS := $(BIN)/uv tool run -q --python $(BIN)/python --from import-linter==2.18 lint-imports
 
-.PHONY: test e2e soak lint demo bench pin
+.PHONY: test e2e soak lint demo bench docs pin
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto
@@ -17,12 +19,16 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(LINT_IMPORTS) --no-cache --no-logo
 
 demo: $(READY)
 	$(BIN)/python -m sandbox.demo $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python -m sandbox.bench $(ARGS)
+
+docs: $(READY)
+	$(BIN)/python -m tools.settings_reference
 
 pin: $(READY)
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header pyproject.toml -o requirements.txt

@@ -20,7 +20,7 @@ def parse_duration(text: str) -> timedelta:
 
 
 def format_duration(span: timedelta) -> str:
-    """The two largest units, as in `2d 3h`."""
+    """Return the two largest units, as in `2d 3h`."""
     left = max(0, int(span.total_seconds()))
     parts: list[tuple[int, str]] = []
     for unit in "dhms":

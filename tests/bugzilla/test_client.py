@@ -128,7 +128,7 @@ def test_a_stock_site_that_answers_nothing_to_strangers():
     """It ignores the key in a header, which is how it is told from BMO."""
     refusal = httpx.Response(401, json={"error": True, "code": 410, "message": "Log in."})
     with answering(refusal) as bugzilla:
-        assert not bugzilla.wire.is_bmo
+        assert not bugzilla.api.is_bmo
 
 
 def test_a_blocked_json_rpc_is_named():
@@ -156,16 +156,16 @@ def test_what_is_not_bugzillas_api_is_named(response, words):
         bugzilla.search(ANY)
 
 
-def test_an_error_that_quotes_a_part_of_the_key():
+def test_an_error_that_quotes_a_part_of_the_key(network):
     """Bugzilla quotes the body around a JSON error."""
     error = {
         "error": True,
         "code": 32000,
         "message": 'malformed JSON before "pi_key": "Zq81xLm0..."',
     }
-    transport = httpx.MockTransport(lambda request: httpx.Response(400, json=error))
+    network.route().respond(400, json=error)
     settings = settings_with({"api_key": "Zq81xLm0Tt7Rr3"})
-    with connect(settings, transport) as bugzilla, pytest.raises(Refusal) as caught:
+    with connect(settings) as bugzilla, pytest.raises(Refusal) as caught:
         bugzilla.search(ANY)
     assert "Zq81" not in str(caught.value)
 

@@ -1,15 +1,13 @@
 """What the command line says about itself."""
 
 import shlex
+import subprocess
 import sys
 from importlib.metadata import version
 
 import pytest
-from typer.main import get_command
 
-from triage.cli import app
-
-COMMANDS = get_command(app).commands
+from triage.cli import COMMANDS, load_command
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -18,7 +16,28 @@ def test_help_has_an_example_that_the_command_accepts(triage, name):
     program, command, *arguments = shlex.split(example)
 
     assert (program, command) == ("triage", name)
-    assert COMMANDS[name].make_context(name, arguments).args == []
+    assert load_command(name).make_context(name, arguments).args == []
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_list_of_commands_says_what_each_says_of_itself(name):
+    assert load_command(name).help.splitlines()[0] == COMMANDS[name].summary
+
+
+def test_listing_the_commands_imports_none_of_them():
+    command = [sys.executable, "-X", "importtime", "-m", "triage", "--help"]
+
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+
+    assert all(f"\n  {name} " in result.stdout for name in COMMANDS)
+    assert "typer" in result.stderr and "pydantic" not in result.stderr
+
+
+def test_a_misspelt_command_gets_a_suggestion(triage):
+    result = triage("reprot")
+
+    assert result.status == 2
+    assert "Did you mean 'report'?" in result.err
 
 
 def test_version_is_the_installed_one(triage):

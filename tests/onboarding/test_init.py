@@ -7,7 +7,7 @@ import pytest
 
 from tests.conftest import BUGZILLA_URL
 from tests.fake_airflow import PASSWORD, URL, USERNAME
-from triage.cli import prompts
+from triage.cli import console
 from triage.settings.sources import load_settings
 
 pytestmark = pytest.mark.parametrize("major", [3])
@@ -31,8 +31,8 @@ def init(triage, airflow, standin, monkeypatch):
             unset_variables()
         lines = io.BytesIO("".join(f"{each}\r\n" for each in answers).encode())
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(lines))
-        monkeypatch.setattr(prompts, "is_interactive", lambda: terminal)
-        monkeypatch.setattr(prompts, "getpass", lambda prompt: lines.readline().decode())
+        monkeypatch.setattr(console, "is_interactive", lambda: terminal)
+        monkeypatch.setattr(console, "getpass", lambda prompt: sys.stdin.readline())
         result = triage("init", *options)
         unset_variables()
         return result

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from triage.onboarding.reference import generated_files
+from tools.settings_reference import generated_files
 from triage.settings import Settings
 from triage.settings.sources import load_settings
 
@@ -16,7 +16,7 @@ CHECKOUT = Path(__file__).parents[2]
 
 def test_the_reference_and_the_schema_are_current():
     for path, text in generated_files().items():
-        assert (CHECKOUT / path).read_text() == text, "run `python -m triage.onboarding.reference`"
+        assert (CHECKOUT / path).read_text() == text, "run `make docs`"
 
 
 def test_the_checkouts_own_file_changes_nothing():

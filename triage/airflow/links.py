@@ -17,7 +17,7 @@ _OWN_PATH = re.compile(
 
 
 def base_url(pasted: str) -> str:
-    """Airflow's root, from the address of any of its pages."""
+    """Return Airflow's root, from the address of any of its pages."""
     parts = urlsplit(pasted)
     return f"{parts.scheme}://{parts.netloc}{_OWN_PATH.sub('', parts.path)}".rstrip("/")
 
@@ -33,15 +33,15 @@ class Links:
     def dag(self, dag_id: str) -> str:
         return f"{self.base}/dags/{quote(dag_id, safe='')}{'/grid' if self.major == 2 else ''}"
 
-    def run(self, key: RunKey, date: datetime) -> str:
+    def run(self, key: RunKey, logical_date: datetime) -> str:
         if self.major == 2:
             # Without base_date the grid shows only recent runs, and cannot select an older one.
-            query = urlencode({"dag_run_id": key.run_id, "base_date": date.isoformat()})
+            query = urlencode({"dag_run_id": key.run_id, "base_date": logical_date.isoformat()})
             return f"{self.dag(key.dag_id)}?{query}"
         return f"{self.dag(key.dag_id)}/runs/{quote(key.run_id, safe='')}"
 
-    def log(self, key: TaskInstanceKey, date: datetime) -> str:
-        run = self.run(RunKey(key.dag_id, key.run_id), date)
+    def log(self, key: TaskInstanceKey, logical_date: datetime) -> str:
+        run = self.run(RunKey(key.dag_id, key.run_id), logical_date)
         task, mapped = quote(key.task_id, safe=""), key.map_index >= 0
         if self.major == 2:
             return f"{run}&task_id={task}{f'&map_index={key.map_index}' if mapped else ''}&tab=logs"

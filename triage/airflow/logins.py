@@ -21,7 +21,7 @@ _RATE_LIMITED = 429
 
 
 def token_logins(settings: AirflowSettings) -> list[Login]:
-    """The login for a token that the site supplies, if it does."""
+    """Return the login for a token that the site supplies, if it does."""
     if token := settings.token:
         return [lambda: _bearer(token.get_secret_value(), "airflow.token")]
     if path := settings.token_file:
@@ -32,7 +32,7 @@ def token_logins(settings: AirflowSettings) -> list[Login]:
 
 
 def password_logins(http: Http, major: int, username: str, password: str) -> list[Login]:
-    """The logins to try for a password, best first."""
+    """Return the logins to try for a password, best first."""
     if major >= 3:
         return [partial(_exchange_for_token, http, username, password)]
     # A session cookie costs the server a third of what hashing the password each time does,
@@ -86,7 +86,7 @@ def _exchange_for_token(http: Http, username: str, password: str) -> dict[str, s
 
 
 def _basic_auth(http: Http, username: str, password: str) -> dict[str, str]:
-    """Tried once here, since every request with a wrong password counts towards a lock-out."""
+    """Try the password once, since every request with a wrong one counts towards a lock-out."""
     headers = {"Authorization": f"Basic {b64encode(f'{username}:{password}'.encode()).decode()}"}
     status = http.send("GET", "/api/v1/dags?limit=1", attrgetter("status"), headers=headers)
     return {} if status == 401 else headers

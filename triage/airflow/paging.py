@@ -15,7 +15,7 @@ _MAX_PASSES = 3
 def collect(
     what: str, page_at: Callable[[int], tuple[Sequence[T], int]], key: Callable[[T], Hashable]
 ) -> list[T]:
-    """Every row, once. `page_at(offset)` gives some rows and the total.
+    """Return every row, once. `page_at(offset)` gives some rows and the total.
 
     Pages overlap by one row. If a page starts with a row not seen before, earlier rows have left
     the list and others slid past, so it steps back. Airflow 2 does not order instances at all;

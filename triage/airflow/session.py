@@ -8,6 +8,7 @@ from triage.airflow.logins import Login
 from triage.errors import LoginError, ServerError, TriageError, UsageError
 from triage.http import Http, Reply
 from triage.redaction import redact
+from triage.text import shorten
 
 T = TypeVar("T")
 
@@ -44,7 +45,7 @@ class Session:
             try:
                 return parse(body)
             except (KeyError, TypeError, ValueError, AttributeError) as error:
-                reason = redact(f"{type(error).__name__}: {error}")[:120]
+                reason = shorten(redact(f"{type(error).__name__}: {error}"), 120)
                 message = f"{self.http.server} sent an unusable reply to {path} ({reason})"
                 raise ServerError(message, status=reply.status) from None
 
@@ -119,6 +120,6 @@ class Session:
         if status == 403:
             message = f"{server} does not let this account use {path} (403)"
         else:
-            detail = " ".join(redact(detail).split())[:200]
+            detail = shorten(" ".join(redact(detail).split()), 200)
             message = f"{server} answered {status} to {path}: {detail}"
         return ServerError(message.removesuffix(": "), status=status)

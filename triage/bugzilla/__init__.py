@@ -1,8 +1,8 @@
 """Talks to Bugzilla. The only code that knows stock Bugzilla from Mozilla's (BMO)."""
 
 from triage.bugzilla import queries
-from triage.bugzilla.client import Bugzilla, connect
-from triage.bugzilla.model import (
+from triage.bugzilla.api import Code, Refusal
+from triage.bugzilla.bugs import (
     LONGEST_COMMENT,
     LONGEST_SUMMARY,
     Bug,
@@ -11,7 +11,7 @@ from triage.bugzilla.model import (
     NewBug,
     Notify,
 )
-from triage.bugzilla.wire import Code, Refusal
+from triage.bugzilla.client import Bugzilla, connect
 
 __all__ = [
     "LONGEST_COMMENT",

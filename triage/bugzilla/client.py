@@ -9,20 +9,26 @@ from urllib.parse import quote, urlsplit
 
 import httpx
 
+from triage.bugzilla.api import Api, Code, Json, Refusal
+from triage.bugzilla.bugs import (
+    BUG_FIELDS,
+    COMMENT_FIELDS,
+    Bug,
+    NewBug,
+    parse_bug,
+    with_comments_and_history,
+)
 from triage.bugzilla.catalog import Catalog
-from triage.bugzilla.model import Bug, NewBug
-from triage.bugzilla.parsing import BUG_FIELDS, COMMENT_FIELDS, parse_bug, with_past
 from triage.bugzilla.queries import Query, Term, as_params, batches
-from triage.bugzilla.wire import Code, Json, Refusal, Wire
 from triage.errors import LoginError, ServerError
 from triage.http import Http
 from triage.settings import Settings
 from triage.settings.sources import require
 
-_PAGE = 5000
+_PAGE_SIZE = 5000
 _LONGEST_LAG = timedelta(hours=1)
 # What follows the site's root in an address from the browser or from API documentation.
-_INSIDE_THE_SITE = re.compile(r"/(rest|home|bug/\d+|\d+|[^/]*\.cgi)(/.*)?$")
+_PAGE_PATH = re.compile(r"/(rest|home|bug/\d+|\d+|[^/]*\.cgi)(/.*)?$")
 
 
 def connect(
@@ -34,24 +40,24 @@ def connect(
     """Check the settings and set up a client. No request is made yet."""
     place = ("product", "component") if needs_component else ()
     require(settings, "bugzilla", "url", "login", "api_key", *place)
-    own = settings.bugzilla
-    assert own.url and own.login and own.api_key
-    address = urlsplit(own.url)
+    site = settings.bugzilla
+    assert site.url and site.login and site.api_key
+    address = urlsplit(site.url)
     http = Http(
         "Bugzilla",
-        f"{address.scheme}://{address.netloc}{_INSIDE_THE_SITE.sub('', address.path)}",
+        f"{address.scheme}://{address.netloc}{_PAGE_PATH.sub('', address.path)}",
         deadline=settings.deadline,
-        ca_file=own.ca_file,
+        ca_file=site.ca_file,
         transport=transport,
     )
-    wire = Wire(http, own.api_key.get_secret_value())
-    return Bugzilla(http, wire, Catalog(wire, own), own.login)
+    api = Api(http, site.api_key.get_secret_value())
+    return Bugzilla(http, api, Catalog(api, site), site.login)
 
 
 class Bugzilla:
-    def __init__(self, http: Http, wire: Wire, catalog: Catalog, login: str) -> None:
+    def __init__(self, http: Http, api: Api, catalog: Catalog, login: str) -> None:
         self.http = http
-        self.wire = wire
+        self.api = self.wire = api
         self.catalog = catalog
         self._login = login
 
@@ -83,18 +89,30 @@ class Bugzilla:
             "check bugzilla.login"
         )
 
+    @cached_property
+    def version(self) -> str:
+        """Its version, as in `version 5.2` or `BMO 20250101.1`."""
+        number = self.api.read("Bugzilla.version", "/version", {}, "version")
+        return f"{'BMO' if self.api.is_bmo else 'version'} {number}"
+
+    def own_groups(self) -> set[str]:
+        """Return the groups that the bot's account is in."""
+        asked = {"names": [self.account], "include_fields": ["groups"]}
+        users = self.api.read("User.get", "/user", asked, "users")
+        return {group["name"] for user in users for group in user.get("groups", ())}
+
     @property
     def any_group_may_read(self) -> bool:
-        """A second group widens a bug's audience, as is the default on stock Bugzilla."""
-        return not self.wire.is_bmo
+        """Whether a second group widens a bug's audience, as it may on stock Bugzilla."""
+        return not self.api.is_bmo
 
     def accounts(self, emails: Iterable[str], *, as_spelled_there: bool = False) -> set[str]:
-        """Those of the addresses that have an account which can log in."""
+        """Return those of the addresses that have an account which can log in."""
         asked = set(emails)
         usable = {
             user["name"].lower(): user["name"]
             for batch in batches(sorted(email for email in asked if email), "match")
-            for user in self.wire.read(
+            for user in self.api.read(
                 "User.get",
                 "/user",
                 {"match": batch, "include_fields": ["name", "can_login"]},
@@ -106,7 +124,7 @@ class Bugzilla:
         return {usable[email.lower()] for email in found} if as_spelled_there else found
 
     def search(self, query: Query) -> list[Bug]:
-        """Every match that the bot may see, without comments or history.
+        """Return every match that the bot may see, without comments or history.
 
         Only an empty page proves the end, because a site may silently cap the size of each.
         """
@@ -114,8 +132,8 @@ class Bugzilla:
         while True:
             last = bugs[-1].id if bugs else 0
             params: Json = as_params([*query, Term("bug_id", "greaterthan", str(last))])
-            params |= {"order": "bug_id", "limit": _PAGE, "include_fields": BUG_FIELDS}
-            page = self.wire.read("Bug.search", "/bug", params, "bugs")
+            params |= {"order": "bug_id", "limit": _PAGE_SIZE, "include_fields": BUG_FIELDS}
+            page = self.api.read("Bug.search", "/bug", params, "bugs")
             if not page:
                 return bugs
             bugs += sorted(map(parse_bug, page), key=lambda bug: bug.id)
@@ -123,53 +141,56 @@ class Bugzilla:
                 raise ServerError(f"{self.http.server} sends the same page of a search again")
 
     def read(self, bugs: Iterable[Bug]) -> list[Bug]:
-        """Add their comments and history."""
+        """Return the bugs with their comments and history."""
         by_id = {bug.id: bug for bug in bugs}
         whole = []
         for ids in batches(by_id, "ids"):
             wanted = {"ids": ids, "include_fields": COMMENT_FIELDS}
-            comments = self.wire.read("Bug.comments", "/bug/{ids}/comment", wanted, "bugs")
-            histories = self.wire.read("Bug.history", "/bug/{ids}/history", {"ids": ids}, "bugs")
-            edits = {int(each["id"]): each["history"] for each in histories}
-            if any(str(each) not in comments or each not in edits for each in ids):
+            comments = self.api.read("Bug.comments", "/bug/{ids}/comment", wanted, "bugs")
+            histories = self.api.read("Bug.history", "/bug/{ids}/history", {"ids": ids}, "bugs")
+            edits = {int(history["id"]): history["history"] for history in histories}
+            if any(str(n) not in comments or n not in edits for n in ids):
                 raise ServerError(f"{self.http.server} left out some of the bugs it was asked for")
-            whole += [with_past(by_id[n], comments[str(n)]["comments"], edits[n]) for n in ids]
+            whole += [
+                with_comments_and_history(by_id[n], comments[str(n)]["comments"], edits[n])
+                for n in ids
+            ]
         return whole
 
     def get(self, name: int | str, *, whole: bool = True) -> Bug | None:
-        """The bug with this id or alias as it is now, which a search may not show yet.
+        """Return the bug with this id or alias as it is now, which a search may not show yet.
 
-        None if there is no such bug. A hidden one is a Refusal.
+        The result is None if there is no such bug. A hidden bug raises a Refusal.
         """
-        fields = [*BUG_FIELDS, "comments", "history"] if whole and self.wire.is_bmo else BUG_FIELDS
+        fields = [*BUG_FIELDS, "comments", "history"] if whole and self.api.is_bmo else BUG_FIELDS
         params = {"ids": [quote(str(name), safe="")], "include_fields": fields}
         bug = None
         try:
-            data, *_ = self.wire.read("Bug.get", "/bug/{ids}", params, "bugs")
+            data, *_ = self.api.read("Bug.get", "/bug/{ids}", params, "bugs")
             bug = parse_bug(data)
             if "comments" in data and "history" in data:
-                return with_past(bug, data["comments"], data["history"])
+                return with_comments_and_history(bug, data["comments"], data["history"])
             return self.read([bug])[0] if whole else bug
         except Refusal as refusal:
             if refusal.code not in (Code.NO_SUCH_ALIAS, Code.NO_SUCH_BUG):
                 raise
             # Stock Bugzilla reads comments from a replica, which may not have the bug yet.
-            return bug and with_past(bug, (), ())
+            return bug and with_comments_and_history(bug, (), ())
 
     def may_be_stale(self, bug: Bug, now: datetime) -> bool:
         """Whether `get` may have missed its newest comments. BMO gives them from the primary."""
         lacks_our_description = not bug.comments and bug.creator == self._login.lower()
         is_fresh = now - bug.changed < _LONGEST_LAG or lacks_our_description
-        return bug.has_unseen_change and is_fresh and not self.wire.is_bmo
+        return bug.has_unseen_change and is_fresh and not self.api.is_bmo
 
     def create(self, bug: NewBug) -> int:
-        return int(self.wire.write("POST", "/bug", self.catalog.fields_of(bug), "id"))
+        return int(self.api.write("POST", "/bug", self.catalog.fields_of(bug), "id"))
 
     def comment(self, bug: Bug, text: str, cc: Sequence[str] = ()) -> None:
         if cc:
             self._update(bug, {"comment": {"body": text}, "cc": {"add": list(cc)}})
         else:
-            self.wire.write("POST", f"/bug/{bug.id}/comment", {"comment": text}, "id")
+            self.api.write("POST", f"/bug/{bug.id}/comment", {"comment": text}, "id")
 
     def reopen(self, bug: Bug, text: str) -> bool:
         """Reopen it with a comment. False if a person's edit came first, and was kept."""
@@ -178,7 +199,7 @@ class Bugzilla:
         except Refusal as refusal:
             if refusal.code != Code.BAD_TRANSITION:
                 raise
-        # All that an account without canconfirm may do with a bug that was never confirmed.
+        # This is all that an account without canconfirm may do with a bug that was never confirmed.
         return self._move(bug, text, {"status": "UNCONFIRMED"})
 
     def resolve(self, bug: Bug, text: str) -> bool:
@@ -198,8 +219,8 @@ class Bugzilla:
         return False
 
     def _update(self, bug: Bug, fields: Json, *, retry: bool = False) -> Json:
-        updated, *_ = self.wire.write("PUT", f"/bug/{bug.id}", fields, "bugs", retry=retry)
+        updated, *_ = self.api.write("PUT", f"/bug/{bug.id}", fields, "bugs", retry=retry)
         return dict(updated["changes"])
 
     def _is_logged_in_as(self, login: str) -> bool:
-        return bool(self.wire.read("User.valid_login", "/valid_login", {"login": login}, None))
+        return bool(self.api.read("User.valid_login", "/valid_login", {"login": login}, None))

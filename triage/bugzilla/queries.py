@@ -28,13 +28,13 @@ Query = Sequence[Term | AnyOf]
 
 
 def commented_on_by(account: str, *, recent: datetime, unless: Iterable[str]) -> Query:
-    """Bugs that the account filed or commented on, without old ones resolved as in `unless`."""
+    """Find what the account filed or commented on, except old bugs resolved as in `unless`."""
     kept = Term("resolution", "nowords", " ".join(unless))
     return [Term("commenter", "equals", account), _open_or_changed_since(recent, kept)]
 
 
 def titled(products: Iterable[str], words: Iterable[str], tag: str, *, recent: datetime) -> Query:
-    """Open or recent bugs with one of the words in their summary, or with the tag."""
+    """Find open or recent bugs with one of the words in their summary, or with the tag."""
     in_summary = Term("short_desc", "anywordssubstr", " ".join(words))
     return [
         AnyOf(tuple(Term("product", "equals", product) for product in products)),
@@ -52,7 +52,7 @@ def aliased(fragments: Iterable[str]) -> Query:
 
 
 def _open_or_changed_since(moment: datetime, *others: Term) -> AnyOf:
-    # A date alone, since stock Bugzilla reads times in its own zone.
+    # It sends a date alone, since stock Bugzilla reads times in its own zone.
     changed = Term("delta_ts", "greaterthaneq", f"{moment.astimezone(UTC):%Y-%m-%d}")
     # With `equals`, stock Bugzilla would look for the dashes themselves.
     return AnyOf((Term("resolution", "anyexact", "---"), changed, *others))

@@ -1,10 +1,12 @@
-"""Results go to standard output; progress and diagnostics go to standard error."""
+"""Results go to standard output. Questions, progress and diagnostics go to standard error.
+
+Only a terminal needs `rich`, which is slow to import, so it is imported where it is used.
+"""
 
 import io
 import json
 import logging
 import os
-import re
 import signal
 import sys
 import traceback
@@ -12,18 +14,17 @@ import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from getpass import getpass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from triage.errors import TriageError, UsageError
-
-if TYPE_CHECKING:
-    from triage.settings import Settings
+from triage.settings import Settings
+from triage.settings.sources import load_settings
+from triage.text import printable
 
 log = logging.getLogger("triage")
 
-# Whatever could move the cursor, recolour the screen or reorder a line.
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _STYLES = {
     r"(?m)^\S.*(?=\n-{3,}$)": "bold",
     r"(?m)^  \S+(?= +\()": "bold cyan",
@@ -33,14 +34,11 @@ _STYLES = {
 }
 
 
-def inert(text: str) -> str:
-    return _CONTROLS.sub("", text)
+inert = printable
 
 
-def begin(config: Path | None, **flags: Any) -> "Settings":
+def begin(config: Path | None, **flags: Any) -> Settings:
     """Load the settings, and send diagnostics where they say."""
-    from triage.settings.sources import load_settings
-
     _log_as_environment_says()  # The settings themselves may be at fault.
     settings = load_settings(config, **flags)
     _log_as(settings.log_format)
@@ -80,7 +78,7 @@ def logs_json() -> bool:
 
 
 def check_writable(output: Path | None, option: str = "--output") -> None:
-    """Found out before the work, so that a run's only report is not lost to a typo."""
+    """Fail before the work, so that a run's only report is not lost to a typo."""
     if output is None:
         return
     place = output if output.exists() else output.parent
@@ -91,9 +89,9 @@ def check_writable(output: Path | None, option: str = "--output") -> None:
 def emit(result: str | dict[str, Any], output: Path | None = None, *, styled: bool = True) -> None:
     """Print text, or a dictionary as JSON. What is not `styled` is a document, always in UTF-8."""
     if isinstance(result, dict):
-        text, styled = json.dumps(result, indent=2, default=_json_time), False
+        text, styled = json.dumps(result, indent=2, default=datetime.isoformat), False
     else:
-        text = inert(result).rstrip("\n")
+        text = printable(result.replace("\x1b", "")).rstrip("\n")
     try:
         if output:
             output.write_text(f"{text}\n", encoding="utf-8")
@@ -137,7 +135,7 @@ def progress(message: str) -> Iterator[None]:
 
         class Spinner(logging.Handler):
             def emit(self, record: logging.LogRecord) -> None:
-                status.update(Text(inert(record.getMessage())))
+                status.update(Text(printable(record.getMessage())))
 
         log.addHandler(spinner := Spinner())
         try:
@@ -146,19 +144,50 @@ def progress(message: str) -> Iterator[None]:
             log.removeHandler(spinner)
 
 
-def _json_time(moment: datetime) -> str:
-    return moment.isoformat()
+def is_interactive() -> bool:
+    return bool(sys.stdin) and sys.stdin.isatty()
+
+
+def say(text: str, end: str = "\n") -> None:
+    """Tell something to the person who answers the questions."""
+    print(printable(text), end=end, file=sys.stderr, flush=True)
+
+
+def ask(question: str, *, default: str = "", secret: bool = False) -> str:
+    """Return the answer, trimmed. Once piped lines run out, every answer is empty."""
+    answer = _read_line(f"{question} [{default}]: " if default else f"{question}: ", secret=secret)
+    return answer or default
+
+
+def confirm(question: str) -> bool:
+    return _read_line(f"{question} [y/N] ").lower() in ("y", "yes")
+
+
+def _read_line(prompt: str, *, secret: bool = False) -> str:
+    """On a terminal, Ctrl-D raises KeyboardInterrupt as Ctrl-C does."""
+    try:
+        if secret and is_interactive():
+            return getpass(prompt).strip()
+        say(prompt, end="" if is_interactive() else "\n")
+        line = sys.stdin.readline()
+    except UnicodeDecodeError:
+        raise UsageError("the answer is not UTF-8 text") from None
+    except EOFError:
+        interrupt()
+    if is_interactive() and not line:
+        interrupt()
+    return line.removeprefix("\ufeff").strip()
 
 
 class _Diagnostics(logging.Handler):
-    """One line for each record. In JSON, `extra={"fields": {...}}` adds to it."""
+    """Prints one line for each record. In JSON, `extra={"fields": {...}}` adds to it."""
 
     def __init__(self, level: int, *, is_json: bool) -> None:
         super().__init__(level)
         self.is_json = is_json
 
     def emit(self, record: logging.LogRecord) -> None:
-        level, message = record.levelname.lower(), inert(record.getMessage())
+        level, message = record.levelname.lower(), printable(record.getMessage())
         trace = "".join(traceback.format_exception(*record.exc_info)) if record.exc_info else ""
         if self.is_json:
             time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
@@ -166,7 +195,7 @@ class _Diagnostics(logging.Handler):
             line = json.dumps({"time": time, "level": level, "message": message} | fields)
         else:
             message = " ".join(message.split())
-            line = inert(trace) + (message if level == "info" else f"{level}: {message}")
+            line = printable(trace) + (message if level == "info" else f"{level}: {message}")
         with suppress(OSError):  # With nowhere left to complain, the job still has to finish.
             print(line, file=sys.stderr, flush=True)
 

@@ -27,7 +27,7 @@ _SEE_ITS_LOG = "Look for this request in the log of Airflow's web server."
 
 
 def check_airflow(settings: Settings) -> tuple[list[Check], list[Dag]]:
-    """The checks, and the DAGs if they could be listed."""
+    """Return the checks, and the DAGs if they could be listed."""
     checklist = Checklist("Airflow")
     dags: list[Dag] = []
     with ExitStack() as stack:
@@ -98,8 +98,8 @@ class _Permissions:
                 )
         with self._checklist.check("Health", EVERY_COMMAND, fix=_SEE_ITS_LOG) as check:
             components = airflow.components()
-            check.detail = ", ".join(each.name for each in components)
-            if down := [each.name for each in components if not each.healthy]:
+            check.detail = ", ".join(component.name for component in components)
+            if down := [component.name for component in components if not component.healthy]:
                 raise Caution(f"not healthy: {', '.join(down)}", "Start or repair it.")
         with self._reading("XComs", "XComs", only_for="following TriggerDagRunOperators"):
             airflow.xcom_keys(self._sample().key)
@@ -138,14 +138,14 @@ class _Permissions:
         )
 
     def _that_ran(self, instances: Sequence[TaskInstance]) -> list[TaskInstance]:
-        """Newest first. Only those that reached a worker have a log."""
+        """Return those that reached a worker, and so have a log, newest first."""
         removed = {dag.dag_id for dag in self._dags if dag.removed}
         ran = (
-            each
-            for each in instances
-            if each.state in ("failed", "success") and each.try_number
-            if not (each.is_marker or each.operator == "EmptyOperator")
-            if each.key.dag_id not in removed
+            instance
+            for instance in instances
+            if instance.state in ("failed", "success") and instance.try_number
+            if not (instance.is_marker or instance.operator == "EmptyOperator")
+            if instance.key.dag_id not in removed
         )
         return sorted(ran, key=attrgetter("changed"), reverse=True)
 
@@ -158,9 +158,9 @@ class _Permissions:
         self._sample()
         tried = []
         # One lost log is a lost worker. Several are a fault in the set-up.
-        for each in self._samples[:_SAMPLE_LOGS]:
-            tried.append(f"{each.key.dag_id}.{each.key.task_id}")
-            if self._airflow.read_log(each.key, each.try_number, _is_a_log):
+        for instance in self._samples[:_SAMPLE_LOGS]:
+            tried.append(f"{instance.key.dag_id}.{instance.key.task_id}")
+            if self._airflow.read_log(instance.key, instance.try_number, _is_a_log):
                 return f"read that of {tried[-1]}"
         raise Fault(
             f"Airflow cannot find the log of {' or '.join(dict.fromkeys(tried))}",
@@ -175,5 +175,5 @@ def _is_a_log(chunks: Iterator[bytes]) -> bool:
 
 
 def _grant(*permissions: str) -> str:
-    quoted = ", ".join(f'"{each}"' for each in permissions)
+    quoted = ", ".join(f'"{permission}"' for permission in permissions)
     return f"Give the account's role {quoted}."

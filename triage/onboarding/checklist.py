@@ -1,16 +1,21 @@
-"""The results of `triage doctor`, and the rule that one failure does not stop the rest."""
+"""Records and renders the checks of `triage doctor`. One that fails does not stop the rest."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from triage.errors import TriageError
+from triage.grouping import grouped
+from triage.reporting.text import FILTERS
+from triage.settings import Settings
+from triage.templating import Templates
 
 log = logging.getLogger(__name__)
 
 Status = Literal["ok", "warning", "failed", "skipped"]
+_IN_JSON = ("server", "name", "status", "needed_for", "detail", "fix")
 
 
 class Fault(TriageError):
@@ -70,3 +75,19 @@ class Checklist:
                 check.fix = error.fix
             else:
                 check.fix = grant if grant and getattr(error, "status", None) == 403 else fix
+
+
+def exit_status(checks: Sequence[Check]) -> int:
+    errors = [check.error for check in checks if check.error and check.status == "failed"]
+    return max((error.exit_status for error in errors), default=0)
+
+
+def render_checks(checks: Sequence[Check], form: str, settings: Settings) -> str | dict[str, Any]:
+    if form == "json":
+        listed = [{name: getattr(check, name) for name in _IN_JSON} for check in checks]
+        return {"ok": not exit_status(checks), "checks": listed}
+    return Templates(settings.templates, FILTERS).render(
+        "onboarding/doctor.txt.j2",
+        servers=grouped(checks, lambda check: check.server),
+        statuses=[check.status for check in checks],
+    )

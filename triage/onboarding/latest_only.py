@@ -25,7 +25,7 @@ _SAYS_OTHERWISE = re.compile(
 
 
 def saying_latest_only(doc: str) -> str | None:
-    """The sentence of a DAG's notes that says so, if one does."""
+    """Return the sentence of a DAG's notes that says so, if one does."""
     notes = " ".join(re.sub(r"[*`]", "", triage_notes(doc)).split())
     if _SAYS_OTHERWISE.search(notes):
         return None
@@ -33,7 +33,7 @@ def saying_latest_only(doc: str) -> str | None:
 
 
 def latest_only_candidates(snapshot: Snapshot, settings: Settings) -> dict[str, str]:
-    """That sentence for each DAG that has one, and is not yet treated so."""
+    """Return that sentence for each DAG that has one and is not yet `latest_only`."""
     rules = Rules(settings, snapshot.now.date())
     questions = [
         DetailsOf(dag.dag_id)

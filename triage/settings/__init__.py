@@ -1,11 +1,12 @@
-"""Every setting, with its meaning and default. `settings_sources` loads them."""
+"""Every setting, with its meaning and default. `sources.py` loads them."""
 
 import re
 from datetime import date, timedelta
 from os.path import expanduser
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
+import re2
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -66,6 +67,14 @@ def _header_safe(secret: SecretStr) -> SecretStr:
     if not re.fullmatch(r"[ -~]*", secret.get_secret_value()):
         raise ValueError("must be one line of plain ASCII")
     return secret
+
+
+def compile_pattern(regex: str | bytes) -> Any:
+    """Compile a site's pattern with RE2, which takes linear time whatever the pattern is."""
+    options = re2.Options()
+    options.log_errors = False
+    options.never_capture = True
+    return re2.compile(regex, options)
 
 
 _URL_SCHEMA = {"title": "URL", "type": "string", "pattern": "^https?://"}
@@ -217,9 +226,13 @@ class Pattern(Section):
     @field_validator("match")
     @classmethod
     def _compiles(cls, match: str) -> str:
-        from triage.logs import check_pattern
-
-        check_pattern(match)
+        try:
+            compiled = compile_pattern(match)
+        except re2.error as error:
+            reason = error.args[0].decode(errors="replace")
+            raise ValueError(f"{reason} (RE2 syntax: no lookarounds or backreferences)") from None
+        if compiled.search(""):
+            raise ValueError("it matches an empty line, so it would claim every failure")
         return match
 
 

@@ -1,4 +1,8 @@
-"""Reads `triage.yaml` and secret files. No error quotes them, since they may hold secrets."""
+"""Reads `triage.yaml` and secret files. No error quotes them, since they may hold secrets.
+
+pydantic-settings has sources for both, but they pass over a missing file, a misspelt secret and a
+key that is set twice, and they read the version `1.10` as 1.1 and the password `007` as 7.
+"""
 
 import re
 from pathlib import Path

@@ -19,12 +19,12 @@ def variable_for(*location: str | int) -> str:
 
 
 def key_for(*location: str | int) -> str:
-    """As in `rules[0].until`."""
+    """Return a name such as `rules[0].until`."""
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)[1:]
 
 
 def all_fields(model: type[BaseModel] = Settings) -> Iterator[tuple[tuple[str, ...], FieldInfo]]:
-    """Each setting and section that a variable can set."""
+    """Yield each setting and section that a variable can set."""
     for name, field in model.model_fields.items():
         yield (name,), field
         if isinstance(field.default, BaseModel):

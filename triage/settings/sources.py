@@ -24,7 +24,7 @@ CONFIG_VARIABLE = "TRIAGE_CONFIG"
 SECRETS_VARIABLE = "TRIAGE_SECRETS_DIR"
 DEFAULT_FILE = Path("triage.yaml")
 
-# In YAML's terms, where pydantic speaks in Python's.
+# These errors are reworded in YAML's terms, since pydantic speaks in Python's.
 _PLAIN_WORDS = {
     "model_type": "should be a section of `key: value` lines",
     "dict_type": "should be a section of `key: value` lines",
@@ -47,13 +47,13 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
 
 
 def named_file(config: Path | None) -> Path | None:
-    """The settings file that a flag or the environment names, if one does."""
+    """Return the settings file that a flag or the environment names, if one does."""
     named = config or os.environ.get(CONFIG_VARIABLE, "").strip()
     return Path(named) if named else None
 
 
 def combine_settings(path: Path | None, flags: Mapping[str, Any]) -> Settings:
-    """As `load_settings`, but with no `path` it reads no settings file."""
+    """Do as `load_settings` does, but read no settings file if there is no `path`."""
     from_file = read_yaml(path) if path else {}
     variables, origins = _variables()
 
@@ -100,7 +100,7 @@ def require(settings: Settings, section: str, *names: str) -> None:
 
 
 def _variables() -> tuple[dict[str, str], dict[str, str]]:
-    """The values that secret files and the environment give, and where each came from."""
+    """Return the values from secret files and the environment, and where each came from."""
     found = [
         (PREFIX + path.name.upper().removeprefix(PREFIX), str(path), read_secret_file(path))
         for path in _secret_files()
@@ -119,7 +119,7 @@ def _variables() -> tuple[dict[str, str], dict[str, str]]:
 
 
 def _secret_files() -> list[Path]:
-    """Each is named like a variable: `TRIAGE_AIRFLOW__PASSWORD` or `airflow__password`."""
+    """Each file is named like a variable: `TRIAGE_AIRFLOW__PASSWORD` or `airflow__password`."""
     if not (folder := os.environ.get(SECRETS_VARIABLE, "").strip()):
         return []
     try:

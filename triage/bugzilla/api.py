@@ -1,4 +1,4 @@
-"""Single requests: where the key goes on each flavour, and what a reply means."""
+"""Sends single requests. It knows where each kind of Bugzilla takes the key, and its errors."""
 
 import re
 from collections.abc import Mapping
@@ -8,6 +8,7 @@ from typing import Any
 
 from triage.errors import LoginError, ServerError, TransientError
 from triage.http import Http, Reply
+from triage.text import shorten
 
 Json = dict[str, Any]
 
@@ -37,7 +38,7 @@ class Refusal(ServerError):
         self.code = code
 
 
-class Wire:
+class Api:
     """Keeps the key out of URLs, which end up in access logs.
 
     BMO takes it in a header. Stock Bugzilla ignores that header and takes it only in a body, so
@@ -125,7 +126,9 @@ class Wire:
         if error and isinstance(details.get("code"), int):
             raise self._error(details["code"], str(details.get("message") or ""), reply.status)
         if isinstance(error, str):  # BMO's list of blocked clients.
-            raise ServerError(f"{reply.server} says: {self._safe(error)}", status=reply.status)
+            raise ServerError(
+                f"{reply.server} says: {self._without_key(error)}", status=reply.status
+            )
         if reply.status >= 400:
             raise ServerError(
                 f"{reply.server} answered {reply.status}, and not as Bugzilla's API does: "
@@ -135,14 +138,15 @@ class Wire:
         return body
 
     def _error(self, code: int, said: str, status: int) -> ServerError:
-        server, message = self._http.server, self._safe(said)
+        server, message = self._http.server, self._without_key(said)
         if code in (Code.WRONG_KEY, Code.ACCOUNT_DISABLED):
             return LoginError(f"{server} refused bugzilla.api_key: {message}", status=status)
         if code == Code.SERVER_EXCEPTION or code < 0:  # Negative codes are its own faults.
             return TransientError(f"{server} had an internal error {message}".strip())
         return Refusal(f"{server} says: {message} (code {code})", status=status, code=code)
 
-    def _safe(self, message: str) -> str:
-        """One short line without the key, of which an error can quote any part."""
+    def _without_key(self, message: str) -> str:
+        """Return one short line without the key, of which an error can quote any part."""
         line = " ".join(message.replace(self._key, "[key]").split())
-        return re.sub(r"\w{5,}", lambda run: "[key]" if run[0] in self._key else run[0], line)[:300]
+        line = re.sub(r"\w{5,}", lambda word: "[key]" if word[0] in self._key else word[0], line)
+        return shorten(line, 300)

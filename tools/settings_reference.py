@@ -1,4 +1,4 @@
-"""Writes the settings reference and the JSON Schema: `python -m triage.onboarding.reference`."""
+"""Writes the settings reference and the JSON Schema: `make docs`."""
 
 import json
 from collections.abc import Iterator
@@ -52,11 +52,11 @@ class _ForEditors(GenerateJsonSchema):
 
 
 def generated_files() -> dict[Path, str]:
-    """By their path in a checkout."""
+    """Return the text of each file, by its path in a checkout."""
     tables = {name: list(_rows(model)) for name, model in _TABLES.items()}
     return {
-        Path("docs/reference/settings.md"): Templates().render(
-            "onboarding/settings.md.j2", **tables
+        Path("docs/reference/settings.md"): Templates(Path(__file__).parent).render(
+            "settings.md.j2", **tables
         ),
         Path("docs/reference/triage.schema.json"): json.dumps(_schema(), indent=2) + "\n",
     }

@@ -1,18 +1,17 @@
 """The questions of `triage init`. Each answer is tried on its server before the next is asked."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import Any
+from contextlib import AbstractContextManager, suppress
+from typing import Any, Protocol
 
 from triage import bugzilla
 from triage.airflow.connect import connect
-from triage.cli import prompts
-from triage.cli.console import progress
 from triage.errors import ServerError, TriageError, UsageError
-from triage.onboarding import bugzilla_facts as facts
+from triage.onboarding.bugzilla_checks import confirm_component, confirm_group, confirm_product
 from triage.onboarding.checklist import Fault
 from triage.onboarding.latest_only import latest_only_candidates
-from triage.onboarding.settings_text import Outcome
+from triage.onboarding.settings_file import Answers
+from triage.reporting.text import wrap
 from triage.settings import Settings
 from triage.settings.names import all_fields, is_secret, variable_for
 from triage.settings.sources import combine_settings
@@ -37,15 +36,26 @@ _WANTS_LOGIN = (302, 303, 307, 401, 403)
 _SECRETS = {location for location, field in all_fields() if is_secret(field)}
 
 
+class Terminal(Protocol):
+    """What the interview needs from the command line."""
+
+    def is_interactive(self) -> bool: ...
+    def say(self, text: str) -> None: ...
+    def ask(self, question: str, *, default: str, secret: bool) -> str: ...
+    def confirm(self, question: str) -> bool: ...
+    def progress(self, message: str) -> AbstractContextManager[None]: ...
+
+
 class Interview:
-    def __init__(self) -> None:
+    def __init__(self, terminal: Terminal) -> None:
+        self._terminal = terminal
         self._preset = combine_settings(None, {})
         self._answers: dict[tuple[str, str], str] = {}
         self._asked_in_step = False
         self._addresses: dict[str, str] = {}
         self._latest_only: dict[str, str] = {}
 
-    def hold(self) -> Outcome:
+    def run(self) -> Answers:
         self._step(self._airflow_login, "airflow")
         self._step(self._bugzilla_login)
         if "bugzilla" in self._addresses:
@@ -53,27 +63,30 @@ class Interview:
                 self._step(lambda: self._product(tracker))
                 self._step(lambda: self._component(tracker))
                 self._step(lambda: self._groups(tracker))
-        return Outcome(
+        return Answers(
             settings=self._settings(),
             addresses=self._addresses,
             latest_only=self._latest_only,
             wants_latest_only=self._offer_latest_only(),
         )
 
+    def _say(self, text: str, indent: int = 2) -> None:
+        self._terminal.say(wrap(text, indent))
+
     def _step(self, step: Callable[[], str], section: str = "bugzilla") -> None:
-        """A person may try again. Piped answers would be out of step, and variables stay wrong."""
+        """Repeat a step until it works, if a person is there to give another answer."""
         while True:
             self._asked_in_step = False
             try:
                 if found := step():
-                    prompts.say(found)
+                    self._say(found)
                 return
             except TriageError as error:
                 if isinstance(error, Fault):
                     error = UsageError(f"{error}. {error.fix}")
-                if not prompts.is_interactive():
+                if not self._terminal.is_interactive():
                     raise error from None
-                prompts.say(f"That did not work: {error}")
+                self._say(f"That did not work: {error}")
                 if "ca_file" in str(error):
                     with suppress(UsageError):  # With no such file, the question comes again.
                         self._ask(section, "ca_file", optional=True)
@@ -82,13 +95,13 @@ class Interview:
 
     def _ask(self, section: str, name: str, *, optional: bool = False) -> str:
         if preset := getattr(getattr(self._preset, section), name):
-            prompts.say(f"Using {variable_for(section, name)}.", 0)
+            self._say(f"Using {variable_for(section, name)}.", 0)
             return str(preset)
         key, secret = (section, name), (section, name) in _SECRETS
         self._asked_in_step = True
         # An optional answer has no default, or it could not be taken back.
         earlier = "" if secret or optional else self._answers.get(key, "")
-        answer = prompts.ask(_QUESTIONS[key], default=earlier, secret=secret)
+        answer = self._terminal.ask(_QUESTIONS[key], default=earlier, secret=secret)
         self._answers.pop(key, None)
         if not (answer or optional):
             raise UsageError(f"{section}.{name} needs an answer, or {variable_for(*key)}")
@@ -112,13 +125,13 @@ class Interview:
         self._forget("airflow", "username", "password", "token_command")
         self._ask("airflow", "url")
         if not (preset.token or preset.token_file or preset.token_command):
-            prompts.say(self._look_for_airflow())
+            self._say(self._look_for_airflow())
             if self._ask("airflow", "username", optional=not preset.password):
                 self._ask("airflow", "password")
             else:
                 self._ask("airflow", "token_command", optional=True)
         settings = self._settings()
-        with progress("Logging in"), connect(settings) as airflow:
+        with self._terminal.progress("Logging in"), connect(settings) as airflow:
             count = len(airflow.dags())
             self._addresses["airflow"] = airflow.http.base_url
             self._latest_only = Survey(airflow, settings).settle(
@@ -127,12 +140,12 @@ class Interview:
         return f"Logged in to Airflow, which has {plural(count, 'DAG')}."
 
     def _look_for_airflow(self) -> str:
-        """Without a login, so that a wrong URL is found before a password is asked for."""
+        """Connect with no login, so that a wrong URL shows before a password is asked for."""
         settings = self._settings()
         site = settings.airflow.model_copy(update={"username": None, "password": None})
         anonymous = settings.model_copy(update={"airflow": site})
         try:
-            with progress("Connecting"), connect(anonymous) as airflow:
+            with self._terminal.progress("Connecting"), connect(anonymous) as airflow:
                 return f"Found Airflow {airflow.version} at {airflow.http.base_url}"
         except ServerError as error:
             if error.status not in _WANTS_LOGIN:
@@ -146,37 +159,37 @@ class Interview:
         self._ask("bugzilla", "login")
         self._ask("bugzilla", "api_key")
         with (
-            progress("Logging in"),
+            self._terminal.progress("Logging in"),
             bugzilla.connect(self._settings(), needs_component=False) as tracker,
         ):
-            found = f"Logged in to Bugzilla ({facts.version_of(tracker)}) as {tracker.account}."
+            found = f"Logged in to Bugzilla ({tracker.version}) as {tracker.account}."
             self._addresses["bugzilla"] = tracker.http.base_url
         return found
 
     def _product(self, tracker: bugzilla.Bugzilla) -> str:
         product = self._ask("bugzilla", "product")
         tracker.http.restart_deadline()  # The person may have been away.
-        facts.confirm_product(tracker, product)
+        confirm_product(tracker, product)
         return ""
 
     def _component(self, tracker: bugzilla.Bugzilla) -> str:
         component = self._ask("bugzilla", "component")
         tracker.http.restart_deadline()
         product = str(self._settings().bugzilla.product)
-        facts.confirm_component(tracker, product, component)
+        confirm_component(tracker, product, component)
         return f"Bugs will go to {product} :: {component}."
 
     def _groups(self, tracker: bugzilla.Bugzilla) -> str:
         group = self._ask("bugzilla", "confidential_group", optional=True)
         tracker.http.restart_deadline()
-        for each in filter(None, [group, *self._preset.bugzilla.groups]):
-            facts.confirm_group(tracker, each)
+        for name in filter(None, [group, *self._preset.bugzilla.groups]):
+            confirm_group(tracker, name)
         return ""
 
     def _offer_latest_only(self) -> bool:
         if not self._latest_only:
             return False
-        prompts.say("These DAGs' triage notes say that only the latest run matters:", 0)
+        self._say("These DAGs' triage notes say that only the latest run matters:", 0)
         for dag_id, sentence in self._latest_only.items():
-            prompts.say(f'{dag_id}: "{sentence}"')
-        return prompts.confirm("Count a later success as their recovery?")
+            self._say(f'{dag_id}: "{sentence}"')
+        return self._terminal.confirm("Count a later success as their recovery?")

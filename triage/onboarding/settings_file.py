@@ -16,7 +16,7 @@ from triage.templating import Templates
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outcome:
+class Answers:
     settings: Settings
     addresses: Mapping[str, str]  # Each section's URL, without the page that was pasted.
     latest_only: Mapping[str, str]  # DAG ids, with what their notes say.
@@ -30,13 +30,13 @@ class Entry(NamedTuple):
     value: Any  # None if it must stay out of the file.
 
 
-def settings_text(outcome: Outcome) -> str:
-    sections = {name: list(_entries(outcome, name)) for name in outcome.addresses}
-    return _render("triage.yaml.j2", outcome=outcome, sections=sections)
+def render_settings(answers: Answers) -> str:
+    sections = {name: list(_entries(answers, name)) for name in answers.addresses}
+    return _render("triage.yaml.j2", answers=answers, sections=sections)
 
 
-def next_steps(outcome: Outcome, path: Path) -> str:
-    entries = (entry for name in outcome.addresses for entry in _entries(outcome, name))
+def render_next_steps(answers: Answers, path: Path) -> str:
+    entries = (entry for name in answers.addresses for entry in _entries(answers, name))
     return _render(
         "next-steps.txt.j2",
         path=path,
@@ -45,14 +45,14 @@ def next_steps(outcome: Outcome, path: Path) -> str:
     )
 
 
-def _entries(outcome: Outcome, section: str) -> Iterator[Entry]:
-    own = getattr(outcome.settings, section)
-    values = own.model_dump(mode="json", exclude_defaults=True)
+def _entries(answers: Answers, section: str) -> Iterator[Entry]:
+    model = getattr(answers.settings, section)
+    values = model.model_dump(mode="json", exclude_defaults=True)
     # The query of a pasted URL may hold a secret too.
-    values["url"] = outcome.addresses[section]
+    values["url"] = answers.addresses[section]
     if "public_url" in values:
         values["public_url"] = base_url(values["public_url"])
-    for (name,), field in all_fields(type(own)):
+    for (name,), field in all_fields(type(model)):
         if name in values:
             value = values[name]
             hidden = is_secret(field) or name == "token_command"  # Its arguments may hold one.
@@ -61,7 +61,7 @@ def _entries(outcome: Outcome, section: str) -> Iterator[Entry]:
 
 
 def _as_yaml(value: Any) -> str:
-    """On one line, with quotes only where it needs them."""
+    """Return the value on one line, with quotes only where it needs them."""
     flow = isinstance(value, list | dict)
     text = yaml.safe_dump(value, default_flow_style=flow, allow_unicode=True, width=2**31)
     return text.removesuffix("...\n").strip()
