@@ -2,6 +2,8 @@
 
 import json
 import re
+import threading
+from unittest.mock import Mock
 
 import httpx
 import pytest
@@ -12,6 +14,7 @@ from sandbox.filing import bugzilla_env
 from tests.fake_airflow import story
 from triage import http
 from triage.airflow import paging
+from triage.errors import TransientError
 
 
 @pytest.fixture
@@ -144,13 +147,60 @@ def test_a_server_that_keeps_failing_is_left_alone(triage, airflow, world, netwo
     assert len(failures) <= (http.GIVE_UP_AFTER + 4) * http.ATTEMPTS
 
 
-def test_retry_after_is_honoured(monkeypatch):
+@pytest.mark.parametrize("major", [3])
+def test_as_many_requests_are_in_flight_as_concurrency_says(triage, airflow, world, network):
+    for number in range(9):
+        world.dag(f"many{number}").task("work")
+        world.breaks(f"many{number}.work")
+    world.play(days_ago=0)
+    one_more, in_flight, counts = threading.Event(), [], []
+
+    def holding_logs(request):
+        """Keep each log back for long enough that any further request would overlap it."""
+        in_flight.append(request)
+        counts.append(len(in_flight))
+        if len(in_flight) > 3:
+            one_more.set()
+        if "/logs/" in request.url.path:
+            one_more.wait(0.1)
+        in_flight.remove(request)
+        return airflow.handle(request)
+
+    network["airflow"].side_effect = holding_logs
+
+    assert triage("report", yaml="concurrency: 3").status == 0
+    assert max(counts) == 3
+
+
+def test_an_unclear_write_that_was_made_is_not_made_again():
+    write = Mock(side_effect=TransientError("no answer"))
+
+    assert http.retry_write(write, lambda _: "found") == "found"
+    assert write.call_count == 1
+
+
+def test_an_unclear_write_that_was_not_made_is_tried_until_out_of_attempts():
+    write = Mock(side_effect=TransientError("no answer"))
+
+    with pytest.raises(TransientError, match="no answer"):
+        http.retry_write(write, lambda _: None)
+    assert write.call_count == http.ATTEMPTS
+
+
+def test_a_write_is_not_repeated_if_the_second_look_fails():
+    write = Mock(side_effect=TransientError("no answer"))
+
+    with pytest.raises(TransientError, match="cannot look"):
+        http.retry_write(write, Mock(side_effect=TransientError("cannot look")))
+    assert write.call_count == 1
+
+
+def test_retry_after_is_honoured(network, monkeypatch):
     slept = []
     monkeypatch.setattr("time.sleep", slept.append)
-    replies = iter([httpx.Response(429, headers={"Retry-After": "7"}), httpx.Response(200, json=1)])
-    client = http.Http(
-        "Airflow", "http://a.example", transport=httpx.MockTransport(lambda _: next(replies))
-    )
+    replies = [httpx.Response(429, headers={"Retry-After": "7"}), httpx.Response(200, json=1)]
+    network.get("http://a.example/").mock(side_effect=replies)
+    client = http.Http("Airflow", "http://a.example")
 
     assert client.send("GET", "/", http.Reply.json) == 1
     assert slept == [7]
@@ -210,18 +260,13 @@ def test_input_past_a_limit_is_refused_by_name(
     assert message in result.err
 
 
-def test_an_error_that_is_cut_short_is_asked_for_again():
+def test_an_error_that_is_cut_short_is_asked_for_again(network):
     """Bugzilla answers "no such alias" with status 400, and half of that says nothing."""
     json_type = {"Content-Type": "application/json"}
-    replies = iter(
-        [
-            httpx.Response(400, headers=json_type, content=body)
-            for body in (b'{"co', b'{"code": 100}')
-        ]
-    )
-    client = http.Http(
-        "Bugzilla", "http://b.example", transport=httpx.MockTransport(lambda _: next(replies))
-    )
+    bodies = (b'{"co', b'{"code": 100}')
+    replies = [httpx.Response(400, headers=json_type, content=body) for body in bodies]
+    network.get("http://b.example/").mock(side_effect=replies)
+    client = http.Http("Bugzilla", "http://b.example")
 
     assert client.send("GET", "/", http.Reply.json) == {"code": 100}
 

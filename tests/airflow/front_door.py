@@ -1,6 +1,7 @@
 """A fake Airflow as a deployment presents it, with whatever stands in front of it."""
 
 import httpx
+import respx
 
 from tests.fake_airflow import FakeAirflow, World
 from triage.airflow.connect import connect
@@ -21,7 +22,8 @@ class FrontDoor:
 
     def connect(self, **settings):
         site = Settings(airflow={"url": ROOT + self._sub_path, **settings})
-        return connect(site, httpx.MockTransport(self._handle))
+        respx.route(name="front door").mock(side_effect=self._handle)
+        return connect(site)
 
     def _handle(self, request):
         self.seen.append(request)

@@ -18,8 +18,13 @@ def desk(request):
     return Desk(request.param)
 
 
-def answering(response):
-    return connect(settings_with(), httpx.MockTransport(lambda request: response))
+@pytest.fixture
+def answering(network):
+    def connect_to_a_site_that_answers(response):
+        network.route().mock(return_value=response)
+        return connect(settings_with())
+
+    return connect_to_a_site_that_answers
 
 
 @pytest.mark.parametrize(
@@ -124,7 +129,7 @@ def test_a_site_with_no_rewrite_rule():
     assert desk.actions(a_finding()) == ["file"]
 
 
-def test_a_stock_site_that_answers_nothing_to_strangers():
+def test_a_stock_site_that_answers_nothing_to_strangers(answering):
     """It ignores the key in a header, which is how it is told from BMO."""
     refusal = httpx.Response(401, json={"error": True, "code": 410, "message": "Log in."})
     with answering(refusal) as bugzilla:
@@ -150,7 +155,7 @@ def test_a_blocked_json_rpc_is_named():
         (httpx.Response(400, json={"error": "Contact the admins."}), "Contact the admins."),
     ],
 )
-def test_what_is_not_bugzillas_api_is_named(response, words):
+def test_what_is_not_bugzillas_api_is_named(answering, response, words):
     """In one line."""
     with answering(response) as bugzilla, pytest.raises(ServerError, match=words):
         bugzilla.search(ANY)
