@@ -6,17 +6,13 @@ Every expression runs on RE2, in linear time. Each rule's secret is its last gro
 from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import re2
 
-MASK = "***"
+from triage.text import printable
 
-_ANSI = re2.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
-_INVISIBLE = re2.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\x{ad}\x{61c}\x{200b}\x{200e}\x{200f}\x{2028}-\x{202e}"
-    r"\x{2060}-\x{2069}\x{feff}\x{e0000}-\x{e007f}]+"
-)
+MASK = "***"
 
 # The name must end this way, so that `token_count` and `secret_name` keep their values.
 _SECRET_NAME = (
@@ -38,7 +34,7 @@ _BARE = r"""([^\s"'\\;&,(\[{][^\s"';&]*)"""
 _VALUE = rf"(?:{_QUOTED}|{_BARE})"
 _QUOTE = r"""\\*["']"""
 _KEY_HEADER = r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----"
-_ARGUMENT_GAP = rf"(?:[ \t]+|{_QUOTE},\s*)"  # In a shell command, or in a list of arguments.
+_ARGUMENT_GAP = rf"(?:[ \t]+|{_QUOTE},\s*)"  # Arguments may be in a string or in a list.
 
 _NOT_A_SECRET = re2.compile(
     r"(?i:none|null|nil|true|false|yes|no|bearer|basic|expired|invalid|missing|required|\*+|)"
@@ -50,16 +46,12 @@ _YEAR = re2.compile(r"20\d\d")
 _PROSE = re2.compile(r"[A-Za-z][a-z]*[,.:]? +[\w'\"(\[/.-]+(?:[ ,.)]|$)")
 
 
-def _always(match: Any) -> bool:
-    return True
-
-
 def _has_a_digit(match: Any) -> bool:
     return any(character.isdigit() for character in match.group(match.lastindex))
 
 
 def _mixes_cases_and_digits(match: Any) -> bool:
-    """A key may be a row's or a file's, but those are seldom spelled this way unless dated."""
+    """Tell a secret from a row's or a file's key, which is seldom spelled so unless it is dated."""
     word = match.group(match.lastindex)
     mixed = word not in (word.lower(), word.upper()) and _has_a_digit(match)
     return mixed and not _YEAR.search(word)
@@ -72,7 +64,7 @@ def _is_not_prose(match: Any) -> bool:
 
 
 def _is_not_a_namesake(match: Any) -> bool:
-    """The shell's working directory, and dbt's count of passes."""
+    """Leave alone the shell's PWD, which is a directory, and dbt's PASS, which is a count."""
     return not _NAMESAKE.match(match.group())
 
 
@@ -93,105 +85,108 @@ def _looks_random_though_short(match: Any) -> bool:
     return mixed_in >= 2 and not re2.search(r"[a-z]{4}", word) and _looks_random(match)
 
 
-def _rule(regex: str, applies: Callable[[Any], bool] = _always) -> tuple[str, Any]:
-    return regex, applies
-
-
 @cache
 def _compiled(regex: str) -> Any:
     return re2.compile("(?m)" + regex)
 
 
+class _Rule(NamedTuple):
+    """An expression that finds a secret, and a further test that its match must pass."""
+
+    regex: str
+    applies: Callable[[Any], bool] = lambda match: True
+
+
 _RULES = (
-    _rule(rf"(?s){_KEY_HEADER}(.*?)-----END "),
-    _rule(rf"{_KEY_HEADER}((?:(?:\s|\\+n)*[A-Za-z0-9+/=]{{16,}})+)"),
-    # Up to the last @, because passwords are often not escaped.
-    _rule(r"""://[^\s:/@"']*:([^\s/"]+|[^\s\d"][^\s"@]*|\d+[^\s\d/"][^\s"@]*)@"""),
-    _rule(r"""https?://([\w-]{12,})@"""),
-    _rule(r"""(?i)(?:jdbc:oracle:\w+:|\b(?:sqlplus|sqlldr|expdp|impdp) [^/\n]*)\w+/([^\s@]+)@"""),
-    _rule(r"""(?:^|[\s"'=])\w+/([^\s/@]+)@(?://)?[\w.-]+(?::\d+)?/\w"""),  # Oracle's Easy Connect.
-    _rule(r"""\b\w+:([^\s:@/][^\s:@]*)@(?:(?:tcp|unix)\(|[\w.-]+:\d{2,5}\b)"""),
-    _rule(r"^[\w.*-]+:\d{4,5}:[\w*-]+:[\w.-]+:(\S+)$"),  # A line of .pgpass.
-    _rule(
+    _Rule(rf"(?s){_KEY_HEADER}(.*?)-----END "),
+    _Rule(rf"{_KEY_HEADER}((?:(?:\s|\\+n)*[A-Za-z0-9+/=]{{16,}})+)"),
+    # A password in a URI runs up to the last @, because it is often not escaped.
+    _Rule(r"""://[^\s:/@"']*:([^\s/"]+|[^\s\d"][^\s"@]*|\d+[^\s\d/"][^\s"@]*)@"""),
+    _Rule(r"""https?://([\w-]{12,})@"""),
+    _Rule(r"""(?i)(?:jdbc:oracle:\w+:|\b(?:sqlplus|sqlldr|expdp|impdp) [^/\n]*)\w+/([^\s@]+)@"""),
+    _Rule(r"""(?:^|[\s"'=])\w+/([^\s/@]+)@(?://)?[\w.-]+(?::\d+)?/\w"""),  # Oracle's Easy Connect.
+    _Rule(r"""\b\w+:([^\s:@/][^\s:@]*)@(?:(?:tcp|unix)\(|[\w.-]+:\d{2,5}\b)"""),
+    _Rule(r"^[\w.*-]+:\d{4,5}:[\w*-]+:[\w.-]+:(\S+)$"),  # A line of .pgpass.
+    _Rule(
         rf"(?i)authorization(?:{_QUOTE})?(?:[ \t]*[:=]|{_QUOTE},)[ \t]*\[?(?:b?{_QUOTE})?"
         r"""(?:bearer|basic|token|apikey|api-key|splunk|bot|ssws|negotiate|key) +([^\s"'\\]+)"""
     ),
-    _rule(rf"(?i)(?:authorization|cookie){_QUOTE}[ \t]*[:=][ \t]*{_QUOTED}"),
-    _rule(r"""(?i)(?:authorization|cookie): +([^\n"']+)""", _is_not_prose),
-    _rule(r"(?i)\b(?:bearer|basic) +([\w.~+/=-]{12,})", _has_a_digit),
-    _rule(
+    _Rule(rf"(?i)(?:authorization|cookie){_QUOTE}[ \t]*[:=][ \t]*{_QUOTED}"),
+    _Rule(r"""(?i)(?:authorization|cookie): +([^\n"']+)""", _is_not_prose),
+    _Rule(r"(?i)\b(?:bearer|basic) +([\w.~+/=-]{12,})", _has_a_digit),
+    _Rule(
         r"""(?i)https?://(?:hooks\.|[^\s"']*?(?:/hooks?|[/.]webhooks?\w*)[/.])[^\s"'?]*"""
         r"/([\w-]{16,})",
         _has_a_digit,
     ),
-    _rule(r"""(?i)[?&](?:key|(?:access.?)?code|hmac|hash|appid)=([^\s&"']{12,})"""),
-    # An environment variable in a pod or a container definition.
-    _rule(
+    _Rule(r"""(?i)[?&](?:key|(?:access.?)?code|hmac|hash|appid)=([^\s&"']{12,})"""),
+    # Pods and container definitions give a variable's name and value as separate fields.
+    _Rule(
         rf"(?i)(?:{_SECRET_NAME}|_key)(?:{_QUOTE},|,|\n|\\n)(?:\s|\\n)*"
         rf"(?:{_QUOTE})?val(?:ue)?(?:{_QUOTE})?"
         rf"[:=] *{_VALUE}"
     ),
-    _rule(  # The same, with the value first.
+    _Rule(  # They may give the value first.
         rf"(?i)\bvalue(?:{_QUOTE})?[:=] *{_VALUE}(?:{_QUOTE})?,?(?:\s|\\n)*"
         rf"(?:{_QUOTE})?name(?:{_QUOTE})?[:=] *(?:{_QUOTE})?[\w.-]*(?:{_SECRET_NAME}|_key)\b"
     ),
-    _rule(rf"(?i)(?:\b(?:auth|cred\w*)\W{{1,3}}|BasicAuth|\.login)\([^,()\n]+, *{_QUOTED}"),
-    _rule(
+    _Rule(rf"(?i)(?:\b(?:auth|cred\w*)\W{{1,3}}|BasicAuth|\.login)\([^,()\n]+, *{_QUOTED}"),
+    _Rule(
         rf"(?i)(?:\(|\bset\()(?:{_QUOTE})[\w.-]*{_SECRET_NAME}{_QUOTE}, *{_QUOTED}", _has_a_digit
     ),
-    _rule(rf"(?i){_SECRET_NAME}(?:{_QUOTE}\]?)?[ \t]*(?:=>|[:=])[ \t]*{_QUOTED}"),
-    _rule(r"(?i)(?:pwd|password)=\{([^{}\n][^}\n]*)"),
-    _rule(
+    _Rule(rf"(?i){_SECRET_NAME}(?:{_QUOTE}\]?)?[ \t]*(?:=>|[:=])[ \t]*{_QUOTED}"),
+    _Rule(r"(?i)(?:pwd|password)=\{([^{}\n][^}\n]*)"),
+    _Rule(
         rf"(?i){_SECRET_NAME}(?:=|%3D|%22%3A%22| =>? |\]: |\x{{ff1a}}){_BARE}", _is_not_a_namesake
     ),
-    _rule(rf"(?i){_SECRET_NAME}(?:{_QUOTE})?:[ \t]+{_BARE}", _is_not_prose),
-    _rule(rf"(?i)(?:password|token|api[_-]?key)(?:{_QUOTE})?:{_BARE}", _has_a_digit),
-    _rule(rf"\b[A-Z_]+_KEY=(?:{_QUOTED}|([\w+/=-]{{16,}}))", _has_a_digit),
-    _rule(rf"(?i)\.account\.key\.[\w.]+(?:=|{_QUOTE}[:,] *){_VALUE}"),
-    _rule(rf"(?i)<\w*{_SECRET_NAME}>([^<\n]+)</"),
-    _rule(
+    _Rule(rf"(?i){_SECRET_NAME}(?:{_QUOTE})?:[ \t]+{_BARE}", _is_not_prose),
+    _Rule(rf"(?i)(?:password|token|api[_-]?key)(?:{_QUOTE})?:{_BARE}", _has_a_digit),
+    _Rule(rf"\b[A-Z_]+_KEY=(?:{_QUOTED}|([\w+/=-]{{16,}}))", _has_a_digit),
+    _Rule(rf"(?i)\.account\.key\.[\w.]+(?:=|{_QUOTE}[:,] *){_VALUE}"),
+    _Rule(rf"(?i)<\w*{_SECRET_NAME}>([^<\n]+)</"),
+    _Rule(
         rf"""(?i)(?:^|[\s"'])--?[\w-]*{_SECRET_NAME}{_ARGUMENT_GAP}(?:{_QUOTED}|([^\s"'-]\S*))"""
     ),
-    _rule(rf"""\b(?:mysql\w*|mariadb)\b[^\n]*?[ "']-p{_VALUE}"""),
-    _rule(rf"""\b(?:sshpass|login|beeline|mongo\w*)\b[^\n]*?[ "']-p{_ARGUMENT_GAP}{_VALUE}"""),
-    _rule(rf"""\b(?:sqlcmd|bcp)\b[^\n]*?[ "']-P{_ARGUMENT_GAP}?{_VALUE}"""),
-    _rule(rf"""(?:\bldap\w+\b[^\n]*? -w|(?:un)?zip\b[^\n]*? -P|-(?:store|key)pass) +{_VALUE}"""),
-    _rule(r"""\b(?:smbclient\b[^\n]*?%|7za? [^\n]*? -p|PASS )([^\s"']{6,})""", _has_a_digit),
-    _rule(
+    _Rule(rf"""\b(?:mysql\w*|mariadb)\b[^\n]*?[ "']-p{_VALUE}"""),
+    _Rule(rf"""\b(?:sshpass|login|beeline|mongo\w*)\b[^\n]*?[ "']-p{_ARGUMENT_GAP}{_VALUE}"""),
+    _Rule(rf"""\b(?:sqlcmd|bcp)\b[^\n]*?[ "']-P{_ARGUMENT_GAP}?{_VALUE}"""),
+    _Rule(rf"""(?:\bldap\w+\b[^\n]*? -w|(?:un)?zip\b[^\n]*? -P|-(?:store|key)pass) +{_VALUE}"""),
+    _Rule(r"""\b(?:smbclient\b[^\n]*?%|7za? [^\n]*? -p|PASS )([^\s"']{6,})""", _has_a_digit),
+    _Rule(
         rf"\becho {_VALUE}(?:{_QUOTE})? *\|[^\n|]*(?:password-stdin|sudo -S|kinit|passphrase-fd)"
     ),
-    _rule(r"""\bvault login(?: +-\S+)* +([^\s"'=-][^\s"'=]*)(?:[\s"']|$)""", _has_a_digit),
-    _rule(rf"""\bredis-cli\b[^\n]*?[ "']-a{_ARGUMENT_GAP}{_VALUE}"""),
-    _rule(rf"""[ "'](?:-u|--user){_ARGUMENT_GAP}["']?[a-zA-Z][\w.@-]*[:,]([^\s"']+)"""),
-    _rule(rf"(?i)(?:\bidentified by|\b(?:with|encrypted|login) password) +{_QUOTED}"),
-    _rule(rf"(?:PASSWORD|SECRET|SECRET_ACCESS_KEY|SESSION_TOKEN|SecureString|-String) +{_QUOTED}"),
-    _rule(
+    _Rule(r"""\bvault login(?: +-\S+)* +([^\s"'=-][^\s"'=]*)(?:[\s"']|$)""", _has_a_digit),
+    _Rule(rf"""\bredis-cli\b[^\n]*?[ "']-a{_ARGUMENT_GAP}{_VALUE}"""),
+    _Rule(rf"""[ "'](?:-u|--user){_ARGUMENT_GAP}["']?[a-zA-Z][\w.@-]*[:,]([^\s"']+)"""),
+    _Rule(rf"(?i)(?:\bidentified by|\b(?:with|encrypted|login) password) +{_QUOTED}"),
+    _Rule(rf"(?:PASSWORD|SECRET|SECRET_ACCESS_KEY|SESSION_TOKEN|SecureString|-String) +{_QUOTED}"),
+    _Rule(
         r"""(?i)\b(?:password|token|api[ _-]?key)(?: is| was| provided:)? """
         r"""["']?([\w+=!@#$%.-]{10,})""",
         _has_a_digit,
     ),
-    _rule(
+    _Rule(
         r"""(?i)(?:key|secret|token|identified by)(?: is)?[ "':=]{1,5}([\w+=!#$%-]{10,})""",
         _mixes_cases_and_digits,
     ),
-    # Vendors' prefixes, at any length: a token that is cut short is still part of a secret.
-    _rule(
+    # Vendors' prefixes count at any length, since a token that is cut short is still secret.
+    _Rule(
         r"\b((?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|[sr]k_(?:live|test)_|sk-(?:ant|proj)-"
         r"|ya29\.|AIza|GOCSPX-|hvs\.|shpat_|dbt[cu]_|AKIA|ASIA)[\w.-]{12,}"
         r"|(?:dapi|hf_|npm_|sk-)[A-Za-z0-9]{24,}|eyJ[\w-]{8,}\.[\w.-]*)"
     ),
 )
 _UNLABELLED_KEYS = (
-    _rule(r"([\w+/-]{32,}=*)", _looks_random),
-    _rule(r"([^\W_]{20,})", _looks_random),
-    _rule(r"([^\W_]{14,})", _looks_random_though_short),
+    _Rule(r"([\w+/-]{32,}=*)", _looks_random),
+    _Rule(r"([^\W_]{20,})", _looks_random),
+    _Rule(r"([^\W_]{14,})", _looks_random_though_short),
 )
 
 
 def redact(text: str) -> str:
     """Return `text` with `***` for each secret. It keeps its number of lines."""
     text = printable(text)
-    # The rules about names are the dearest to compile, and most text has no such name.
+    # The rules about names are the slowest to compile, and most text has no such name.
     names_a_secret = _compiled(rf"(?i){_SECRET_NAME}|_key").search(text)
     for regex, applies in _RULES:
         if names_a_secret or _SECRET_NAME not in regex:
@@ -202,14 +197,6 @@ def redact(text: str) -> str:
     for regex, applies in _UNLABELLED_KEYS:
         text = _mask(text, regex, applies)
     return text
-
-
-def printable(text: str) -> str:
-    """Drop ANSI sequences, lone surrogates, and control characters except newline and tab."""
-    if text.isprintable():
-        return text
-    encodable = text.encode(errors="ignore").decode()
-    return str(_INVISIBLE.sub("", _ANSI.sub("", encodable)))
 
 
 def _mask(text: str, regex: str, applies: Callable[[Any], bool]) -> str:
@@ -224,13 +211,13 @@ def _mask(text: str, regex: str, applies: Callable[[Any], bool]) -> str:
 
 
 def _could_be_a_token(word: str) -> bool:
-    """Importing the detectors takes longer than a whole diagnosis, so names and hashes do not."""
+    """Rule out names and hashes, since importing the detectors takes longer than a diagnosis."""
     return not word.isalpha() and not set(word) <= set("0123456789abcdef")
 
 
 @cache
 def _vendor_detectors() -> list[Any]:
-    """The detect-secrets expressions that match a whole token and nothing else."""
+    """Return the detect-secrets expressions that match a whole token and nothing else."""
     from detect_secrets.plugins import (
         discord,
         openai,
@@ -250,4 +237,4 @@ def _vendor_detectors() -> list[Any]:
         stripe.StripeDetector(),
         twilio.TwilioKeyDetector(),
     )
-    return [re2.compile(regex.pattern) for each in detectors for regex in each.denylist]
+    return [re2.compile(regex.pattern) for vendor in detectors for regex in vendor.denylist]

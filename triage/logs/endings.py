@@ -1,13 +1,12 @@
-"""Failures that the task's own code never saw: killed, evicted, lost, or without a log."""
+"""Finds failures that the task's code never saw: it was killed, evicted or lost, or has no log."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import re2
 
-from triage.logs.evidence import Evidence
 from triage.logs.kinds import kind_of
-from triage.logs.lines import Line, joined
+from triage.logs.lines import Evidence, Line, joined
 from triage.logs.program_output import ERROR, error_in_output
 from triage.model import CauseKind
 
@@ -15,7 +14,8 @@ Rules = Sequence[tuple[CauseKind, str]]
 
 _EXITED = r"Task exited with return code "
 _SIGNALLED = r"Process (?:terminated by signal|exited abnormally).*"
-# The most telling first: a task that is marked failed also gets a SIGTERM.
+# The first match wins. The order matters, since a task that is marked failed also gets a SIGTERM.
+# Fingerprints are made from these names, so renaming one needs a new fingerprint version.
 _ENDINGS: dict[str, tuple[CauseKind, str]] = {
     "heartbeat lost": (
         "infrastructure",
@@ -70,51 +70,57 @@ _NO_LOG = re2.compile(
 
 
 def ended_from_outside(lines: Sequence[Line], start: int, stop: int) -> Evidence | None:
-    """Return Airflow's own word that the task was killed or lost."""
-    said = [at for at in range(start, stop) if _ANY_ENDING.match(lines[at].text)]
+    """Return the line in which Airflow says that the task was killed or lost."""
+    said = [index for index in range(start, stop) if _ANY_ENDING.match(lines[index].text)]
     # A program in a container may say "Received SIGTERM" too, but only Airflow's is an error.
-    said = [at for at in said if lines[at].level != "info" or "Task exited" in lines[at].text]
+    said = [
+        index
+        for index in said
+        if lines[index].level != "info" or "Task exited" in lines[index].text
+    ]
     for name, (kind, regex) in _ENDINGS.items():
-        for at in said:
-            if re2.match(regex, lines[at].text):
-                return Evidence(at=[at], kind=kind, known_as=name)
+        for index in said:
+            if re2.match(regex, lines[index].text):
+                return Evidence(indexes=[index], kind=kind, known_as=name)
     return None
 
 
 def pod_verdict(lines: Sequence[Line], start: int, stop: int, raised: Evidence) -> Evidence | None:
     """Return what Kubernetes said of a failed pod, which outweighs what ran in it."""
-    message = joined(lines, raised.at)
+    message = joined(lines, raised.indexes)
     if not _ABOUT_A_POD.search(message):
         return None
     never_started = _SLOW_START.search(message)
     rules = [*_POD_VERDICTS, *(_POD_NEVER_STARTED if never_started else ())]
     verdict = _first_rule_met(rules, lines, range(start, stop))
-    if verdict is None or verdict.at[0] == raised.at[0]:
+    if verdict is None or verdict.indexes[0] == raised.indexes[0]:
         return verdict
-    if verdict.at[0] > raised.at[0]:
-        return replace(verdict, at=[raised.at[0], *verdict.at])
-    return replace(verdict, aside=("then", raised.at[:1]))
+    if verdict.indexes[0] > raised.indexes[0]:
+        return replace(verdict, indexes=[raised.indexes[0], *verdict.indexes])
+    return replace(verdict, context=("then", raised.indexes[:1]))
 
 
 def termination_message(lines: Sequence[Line], start: int, stop: int) -> Evidence | None:
-    """Return a failed container's last words from its pod's description."""
-    exits = (at for at in range(start, stop) if _FAILED_CONTAINER.search(lines[at].text))
-    fields = (at for exit_at in exits for at in range(exit_at, min(stop, exit_at + 3)))
-    first = next((at for at in fields if _MESSAGE_FIELD.match(lines[at].text)), None)
+    """Return a failed container's termination message, from its pod's description."""
+    exits = (index for index in range(start, stop) if _FAILED_CONTAINER.search(lines[index].text))
+    fields = (index for exit_line in exits for index in range(exit_line, min(stop, exit_line + 3)))
+    first = next((index for index in fields if _MESSAGE_FIELD.match(lines[index].text)), None)
     if first is None:
         return None
-    end = next((at for at in range(first, stop) if "'reason': " in lines[at].text), first + 1)
-    whole = Evidence(at=[first], kind=kind_of(lines[first].text))
+    end = next(
+        (index for index in range(first, stop) if "'reason': " in lines[index].text), first + 1
+    )
+    whole = Evidence(indexes=[first], kind=kind_of(lines[first].text))
     return error_in_output(lines, first, end, at_least=ERROR) or whole
 
 
 def missing_log(lines: Sequence[Line]) -> Evidence | None:
-    """Return Airflow's excuse for having no log. One may also precede a log that it did find."""
+    """Return Airflow's notice that it has no log, unless a log follows the notice."""
     if any(line.level for line in lines):
         return None
-    excuses = [at for at, line in enumerate(lines) if _NO_LOG.match(line.text)]
-    also = ("also", excuses[-1:]) if len(excuses) > 1 else None
-    return Evidence(at=excuses[:1], aside=also, explains=False) if excuses else None
+    notices = [index for index, line in enumerate(lines) if _NO_LOG.match(line.text)]
+    also = ("also", notices[-1:]) if len(notices) > 1 else None
+    return Evidence(indexes=notices[:1], context=also, says_why=False) if notices else None
 
 
 def _first_rule_met(rules: Rules, lines: Sequence[Line], among: Sequence[int]) -> Evidence | None:
@@ -122,5 +128,5 @@ def _first_rule_met(rules: Rules, lines: Sequence[Line], among: Sequence[int]) -
         search = re2.compile(regex).search
         for index in among:
             if search(lines[index].text):
-                return Evidence(at=[index], kind=kind)
+                return Evidence(indexes=[index], kind=kind)
     return None

@@ -1,4 +1,4 @@
-"""Names a cause so that tomorrow's repeat of it has the same name."""
+"""Hashes a cause so that its repeats have the same hash. Bugs store these hashes."""
 
 from hashlib import sha256
 
@@ -15,7 +15,7 @@ _CHANGING = re2.compile(
     "(?i)"
     + "|".join(
         (
-            r"^(?:[\w<>]+\.)+",  # A class's module, which Airflow 3 leaves out.
+            r"^(?:[\w<>]+\.)+",  # Airflow 3 leaves out a class's module.
             r"\b(?:detail:|results:|http response body:.*\"details\"|, 'simple_task).*",
             r"://[^\s/]+|\?\S+=\S+",  # A URL's host and query.
             r"/tmp/[^\s/]+|\btmp\w{8}\b",
@@ -23,7 +23,7 @@ _CHANGING = re2.compile(
             r"\b(?:pods?|host ?(?:name)?|node|server (?:at|on)|resolve|worker)\W{1,4}[\w.-]+",
             r"\b(?:request|query|job|run|trace|session|correlation)[ _-]?id\W{1,4}[\w.:+/=-]+",
             r"\b(?:scheduled|manual|backfill|(?:asset|dataset)_triggered)__\S*",
-            r"\bjob_[\w-]{27,}",  # BigQuery's random ids, whose parts may hold no digit.
+            r"\bjob_[\w-]{27,}",  # Parts of BigQuery's random ids may hold no digit.
             r"\b[0-9a-f]{0,4}(?::[0-9a-f]{0,4}){2,7}\b(?: [ap]m\b)?",  # IPv6, or a time.
             r"[\w.-]+\.(?:com|net|org|io|dev|cloud|local|internal|example|svc|corp|lan)\b",
             r"[\w.-]+:\d{2,5}\b",  # A host and port.

@@ -1,14 +1,16 @@
-"""Strips what containers and programs put in front of their lines, so rules see the message."""
+"""The lines that rules read, without the prefixes that containers and programs put on them."""
 
 import json
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import re2
 
 from triage.logs.records import MAX_RECORDS, Record
-from triage.redaction import printable
+from triage.model import CauseKind
+from triage.text import printable
 
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[+-]\d\d:?\d\d| UTC)?"
 _DATE = r"\d{2,4}[-/]\d\d[-/]\d\d(?:T|,? )"
@@ -21,7 +23,7 @@ _DECORATION = re2.compile(
     r"(?: *[|+] (?:Exception Group )?(Traceback \(most.*)|  +\| )?"
 )
 _BYTES = re2.compile(r"""b["'](.*?)(?:\\n)?["']$""")
-# A program inside the task that relays another's output through its own logger.
+# A program inside the task may relay another's output through its own logger.
 _RELAYED = re2.compile(rf"(?:\{{\S+\}} )?({_LEVELS}) - |\[((?i:{_LEVELS})) *\] ")
 _OWN_LEVEL = re2.compile(rf"(?:[^\s:]* +){{0,3}}?\[?({_LEVELS})\b|.*?\blevel=\"?(\w+)")
 _ESCAPED_TRACE = re2.compile(r"Traceback \(most recent call last\):\\n|\\n(?:\\t| +)at [\w$]+\.")
@@ -31,14 +33,40 @@ _JSON_MESSAGE_FIELDS = ("msg", "message", "event", "error", "err", "exception", 
 
 
 class Line(NamedTuple):
+    """One line of a log. It is not yet redacted."""
+
     text: str
-    level: str  # Airflow's. It says little about a program's output: stderr may be "error".
-    own_level: str  # The level that the program gave the line, if any.
-    continues: bool
+    level: str  # This is Airflow's level, which may be "error" for anything on stderr.
+    own_level: str  # This is the level that the program gave the line, if it gave one.
+    continues: bool  # The line belongs to the message above.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """The lines that a rule takes for the cause.
+
+    It holds their indexes and not their text, so that they can be redacted in their context.
+
+    Attributes:
+        indexes: The lines that state the error.
+        frame: The line of the traceback that says where it was raised.
+        context: A label and more lines, which are quoted in brackets after the error.
+        says_why: False if the lines say only that something failed.
+        known_as: One name for an error that Airflow 2 and 3 word differently, to fingerprint.
+    """
+
+    indexes: Sequence[int]
+    kind: CauseKind = "unknown"
+    exception: str | None = None
+    frame: int | None = None
+    context: tuple[str, Sequence[int]] | None = None
+    says_why: bool = True
+    known_as: str | None = None
+    runbook: str | None = None
 
 
 def tidy(records: Iterable[Record]) -> list[Line]:
-    """Return the log's non-blank lines as the program that wrote them meant them."""
+    """Return the non-blank lines, without prefixes and with escaped stack traces unfolded."""
     lines: deque[Line] = deque(maxlen=MAX_RECORDS)
     for record in _rejoined(records):
         text, own_level = _message(printable(record.text))
@@ -49,13 +77,15 @@ def tidy(records: Iterable[Record]) -> list[Line]:
     return list(lines)
 
 
-def joined(lines: Sequence[Line], at: Iterable[int]) -> str:
-    return " ".join(lines[index].text.strip() for index in at)
+def joined(lines: Sequence[Line], indexes: Iterable[int]) -> str:
+    return " ".join(lines[index].text.strip() for index in indexes)
 
 
-def end_of_message(lines: Sequence[Line], index: int) -> int:
-    """Return the index after the last line of the log message that holds `index`."""
-    return next((at for at in range(index + 1, len(lines)) if not lines[at].continues), len(lines))
+def end_of_message(lines: Sequence[Line], first: int) -> int:
+    """Return the index after the last line of the log message that starts at `first`."""
+    return next(
+        (index for index in range(first + 1, len(lines)) if not lines[index].continues), len(lines)
+    )
 
 
 def _rejoined(records: Iterable[Record]) -> Iterator[Record]:
@@ -79,6 +109,7 @@ def _as_one(parts: list[Record]) -> list[Record]:
 
 
 def _message(text: str) -> tuple[str, str]:
+    """Return the line without its prefixes, and the level that the program gave it."""
     container = _CONTAINER.match(text)
     if container and not _RELAYED.match(text):
         text = text[container.end() :]

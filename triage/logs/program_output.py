@@ -7,15 +7,21 @@ from typing import NamedTuple
 
 import re2
 
-from triage.logs.evidence import Evidence
-from triage.logs.kinds import kind_of, telling_phrase
-from triage.logs.lines import Line, joined
-from triage.logs.messages import FRAME, message_lines, only_reports_exit
-from triage.logs.stack_traces import blame, trace_at
+from triage.logs.kinds import kind_of, known_phrase
+from triage.logs.lines import Evidence, Line, joined
+from triage.logs.stack_traces import (
+    FRAME,
+    LONGEST_MESSAGE,
+    message_lines,
+    only_reports_exit,
+    root_exception,
+    trace_at,
+)
 
+# A line starts with one of these scores, and the bonus and penalties adjust it.
 STACK_TRACE, FATAL, ERROR, COMPLAINT = 6, 6, 4, 2
-TELLING_BONUS = 2
-HARMLESS_PENALTY, AFTERMATH_PENALTY, OUTLIVED_PENALTY = 6, 4, 2
+KNOWN_PHRASE_BONUS = 2
+HARMLESS_PENALTY, CLEANUP_PENALTY, OUTLIVED_PENALTY = 6, 4, 2
 
 _FATAL = re2.compile(
     r"^\s*(?:panic:|fatal(?: error)?:|Error in .* :|Killed$)|\b(?:FATAL|Fatal error)\b|panicked at"
@@ -35,15 +41,15 @@ _COMPLAINT = re2.compile(
 )
 _FROM_A_COMMAND = re2.compile(r"[a-z/.][\w/.@-]*(?:: \pL+ \d+|: \d+)?: \S")
 _NEVER_THE_CAUSE = re2.compile(
-    # Airflow's own commentary.
+    # Airflow itself writes these.
     r"^(?:Running(?: command| statement)?:|Executing|Exporting env|Spark-Submit cmd|Output:$|Poking"
     r"|Dependencies all met|Starting attempt|(?:Command|Task|Process) exited|Process timed out|::"
     r"|Marking task|Task failed with exception|Task killed!|Failed to execute job|Filling up"
     r"|\*\*\* |-+$|(?:Building|Deleting) pod|Pod \S+ (?:has phase|returned)|Pod not yet"
     r"|Pod Event: (?:Scheduled|Pulling|Pulled|Created|Started)"
-    # Echoed commands, source code, and a login banner.
+    # These are echoed commands, source code and a login banner.
     r"|\s*\++ |usage: |Traceback \(most|\s*raise |\s*'\w+': |Unauthorized (?:access|use))"
-    # Warnings, progress and totals.
+    # These are warnings, progress and totals.
     r"|Warning: |Warning in test|configured to warn|(?i:\bdeprecated\b)|pip's dependency resolver"
     r"|\d%\||^\d+ of \d+ (?:START|OK|PASS|WARN|SKIP)|Done\. PASS|Completed with \d"
     r"|(?i:\b(?:0|without) (?:errors?|fail\w+)|\bno errors|(?:errors?|failed|failures)[=:] ?0\b)"
@@ -70,10 +76,10 @@ _WINDING_DOWN = re2.compile(
     r"|(?:sending|posting) (?:\w+ )?(?:alert|notification)|removing (?:temp|lock|scratch)"
 )
 _STOPPING = re2.compile(r"Deleting pod|Invoking stop|SparkContext is stopping|Stopped Spark web UI")
-_TIDYING_ERROR = re2.compile(
+_CLEANUP_ERROR = re2.compile(
     r"^(?:rm|rmdir|umount|kill): |: kill: |(?i:clean ?up|to (?:close|notify|release|unlock)\b)"
 )
-# What a JVM's other threads throw once the job has begun to stop.
+# A JVM's other threads throw these once the job has begun to stop.
 _SHUTDOWN_NOISE = re2.compile(
     r"Could not find CoarseGrainedScheduler|RpcEnv(?: already s|S)topped|InterruptedException"
     r"|SparkContext (?:was|has been) shut ?down|stopped SparkContext|Filesystem closed"
@@ -94,7 +100,7 @@ def error_in_output(
 ) -> Evidence | None:
     """Return the likeliest error: clear, near the end, not survived, and not from cleaning up."""
     candidates = list(_candidates(lines, start, stop))
-    aftermath = _start_of_aftermath(lines, candidates, stop)
+    cleanup_start = _start_of_cleanup(lines, candidates, stop)
     best, best_score = None, at_least
     later_lines, following = 0, stop
     lines_after_clear_error = None
@@ -105,8 +111,8 @@ def error_in_output(
         )
         following = candidate.start
         score = candidate.strength - min(3, 0.6 * log2(1 + later_lines))
-        if candidate.start >= aftermath or _SHUTDOWN_NOISE.search(lines[candidate.start].text):
-            score -= AFTERMATH_PENALTY
+        if candidate.start >= cleanup_start or _SHUTDOWN_NOISE.search(lines[candidate.start].text):
+            score -= CLEANUP_PENALTY
         elif lines_after_clear_error is None:
             if candidate.strength >= FATAL:
                 lines_after_clear_error = later_lines
@@ -118,10 +124,12 @@ def error_in_output(
 
 
 def is_commentary(line: Line) -> bool:
+    """Return whether the line only echoes a command, warns or reports progress."""
     return bool(_NEVER_THE_CAUSE.search(line.text))
 
 
 def is_harmless(line: Line) -> bool:
+    """Return whether the line is about an error that is retried, ignored or in telemetry."""
     return bool(_HARMLESS.search(line.text))
 
 
@@ -136,24 +144,24 @@ def _candidates(lines: Sequence[Line], index: int, stop: int) -> Iterator[_Candi
 def _trace_candidate(lines: Sequence[Line], index: int, stop: int) -> _Candidate | None:
     if not (trace := trace_at(lines, index, stop)):
         return None
-    evidence = blame(lines, trace)
-    if not evidence.explains:
+    evidence = root_exception(lines, trace)
+    if not evidence.says_why:
         # Its message may go on to quote the real error.
-        end = max(each.at[0] for each in trace.chain) + 1
-        if only_reports_exit(joined(lines, evidence.at)):
+        end = max(raised.indexes[0] for raised in trace.chain) + 1
+        if only_reports_exit(joined(lines, evidence.indexes)):
             return _Candidate(index, end, 1, evidence)
-        return _Candidate(index, end, ERROR - 0.5, replace(evidence, explains=True))
+        return _Candidate(index, end, ERROR - 0.5, replace(evidence, says_why=True))
     survived = (
         "warn" in lines[index].own_level
         or _announced_as_harmless(lines, index)
         or _carries_on(lines, trace.end, stop)
     )
-    strength = STACK_TRACE + TELLING_BONUS - HARMLESS_PENALTY * survived
+    strength = STACK_TRACE + KNOWN_PHRASE_BONUS - HARMLESS_PENALTY * survived
     return _Candidate(index, trace.end, strength, evidence)
 
 
 def _announced_as_harmless(lines: Sequence[Line], index: int) -> bool:
-    """A logger puts the trace on the line after its message."""
+    """Return whether the log message above a trace says that its error does no harm."""
     if index == 0 or lines[index].text.startswith("Exception in thread"):
         return False
     above = lines[index - 1]
@@ -166,7 +174,7 @@ def _announced_as_harmless(lines: Sequence[Line], index: int) -> bool:
 
 
 def _carries_on(lines: Sequence[Line], end: int, stop: int) -> bool:
-    """Whether the line after an error says that the program goes on regardless."""
+    """Return whether the line after an error says that the program goes on regardless."""
     return (
         end < stop and _strength(lines[end]) < ERROR and bool(_CARRIES_ON.search(lines[end].text))
     )
@@ -177,33 +185,32 @@ def _line_candidate(lines: Sequence[Line], index: int, stop: int) -> _Candidate 
     strength: float = _strength(line)
     if not strength or is_commentary(line) or FRAME.match(line.text):
         return None
-    if _SUMMARY.search(line.text) and not telling_phrase(line.text):
-        return _Candidate(index, index + 1, 0, Evidence(at=[index], explains=False))
+    if _SUMMARY.search(line.text) and not known_phrase(line.text):
+        return _Candidate(index, index + 1, 0, Evidence(indexes=[index], says_why=False))
     # In one long message that holds a program's whole output, each line stands alone.
-    at = message_lines(_apart(lines, index, stop), 0, stop - index)
-    at = [index + offset for offset in at]
-    if strength >= ERROR and _explained_by_next_line(lines, at, stop):
-        at.append(at[-1] + 1)
-    text = joined(lines, at)
-    strength += TELLING_BONUS * bool(telling_phrase(text))
-    survived = _HARMLESS.search(line.text) or _carries_on(lines, at[-1] + 1, stop)
+    end = min(stop, index + LONGEST_MESSAGE)
+    apart = [later._replace(continues=False) for later in lines[index:end]]
+    indexes = [index + offset for offset in message_lines(apart, 0, len(apart))]
+    if strength >= ERROR and _explained_by_next_line(lines, indexes, stop):
+        indexes.append(indexes[-1] + 1)
+    text = joined(lines, indexes)
+    strength += KNOWN_PHRASE_BONUS * bool(known_phrase(text))
+    survived = _HARMLESS.search(line.text) or _carries_on(lines, indexes[-1] + 1, stop)
     strength -= HARMLESS_PENALTY * bool(survived)
-    strength -= AFTERMATH_PENALTY * bool(_TIDYING_ERROR.search(line.text))
-    return _Candidate(index, at[-1] + 1, strength, Evidence(at=at, kind=kind_of(text)))
+    strength -= CLEANUP_PENALTY * bool(_CLEANUP_ERROR.search(line.text))
+    return _Candidate(
+        index, indexes[-1] + 1, strength, Evidence(indexes=indexes, kind=kind_of(text))
+    )
 
 
-def _explained_by_next_line(lines: Sequence[Line], at: Sequence[int], stop: int) -> bool:
-    """Some tools print a bare heading, and the reason as plain text under it."""
-    if at[-1] + 1 >= stop:
+def _explained_by_next_line(lines: Sequence[Line], indexes: Sequence[int], stop: int) -> bool:
+    """Return whether the error is a bare heading, with its reason as plain text under it."""
+    if indexes[-1] + 1 >= stop:
         return False
-    below = lines[at[-1] + 1]
+    below = lines[indexes[-1] + 1]
     if below.own_level or _strength(below) >= ERROR or is_commentary(below) or is_harmless(below):
         return False
-    return bool(telling_phrase(below.text)) and not telling_phrase(joined(lines, at))
-
-
-def _apart(lines: Sequence[Line], index: int, stop: int) -> list[Line]:
-    return [line._replace(continues=False) for line in lines[index : min(stop, index + 30)]]
+    return bool(known_phrase(below.text)) and not known_phrase(joined(lines, indexes))
 
 
 def _strength(line: Line) -> int:
@@ -214,17 +221,19 @@ def _strength(line: Line) -> int:
     if line.own_level in ("error", "severe") or _ERROR.search(line.text):
         return ERROR
     complains = _COMPLAINT.search(line.text)
-    if _FROM_A_COMMAND.match(line.text) and (complains or telling_phrase(line.text)):
+    if _FROM_A_COMMAND.match(line.text) and (complains or known_phrase(line.text)):
         return ERROR
     if complains:
         return COMPLAINT + (line.level == "error")
     return int(line.level in ("error", "critical") and not line.continues)
 
 
-def _start_of_aftermath(lines: Sequence[Line], candidates: Sequence[_Candidate], stop: int) -> int:
+def _start_of_cleanup(lines: Sequence[Line], candidates: Sequence[_Candidate], stop: int) -> int:
     """Return where the program, having met an error, began to clean up."""
     errors = [candidate for candidate in candidates if candidate.strength >= ERROR]
-    for error, following in zip(errors, [*(each.start for each in errors[1:]), stop], strict=False):
+    for error, following in zip(
+        errors, [*(later.start for later in errors[1:]), stop], strict=False
+    ):
         # The next trace's first frame may itself be in a script that cleans up.
         for index in range(error.end, min(stop, max(following, error.end + 2))):
             text = lines[index].text

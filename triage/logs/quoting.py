@@ -1,25 +1,23 @@
-"""Turns evidence into a `Cause`. Text is redacted first and shortened after, never the reverse."""
+"""Quotes evidence as a `Cause`. Text is redacted before it is shortened, never after."""
 
 from collections.abc import Sequence
 
 import re2
 
-from triage.logs.evidence import Evidence
-from triage.logs.excerpt import excerpt_lines
 from triage.logs.fingerprint import fingerprint
-from triage.logs.kinds import telling_phrase
-from triage.logs.lines import Line
+from triage.logs.kinds import known_phrase
+from triage.logs.lines import Evidence, Line
 from triage.model import Cause
 from triage.redaction import redact
 
-LINE_LENGTH = 300
-_SHORTEST_ASIDE = 60
-_CONTEXT_LINES = 60  # A private key, or a variable's name, may begin this far above.
+_LINE_LENGTH = 300
+_SHORTEST_CONTEXT = 60
+_REDACTED_ABOVE = 60  # A private key, or a variable's name, may begin this far above.
 
 _CLASS_NAME = re2.compile(r"(?:[a-zA-Z_]\w{0,39}\.){0,9}[A-Za-z_][\w$]{0,59}")
 _LONG_URL = re2.compile(r"(\w+://[^\s?]+\?)\S{40,}")
 _MODULE = re2.compile(r"^(?:[a-z_]\w*\.)+([A-Z]\w*: )")
-# The fields of a dumped reply that say nothing of what went wrong.
+# These fields of a dumped reply say nothing of what went wrong.
 _BOOKKEEPING = re2.compile(
     r"""["'](?:\w*(?:_state|_id|Id|At|Identifier|Headers|[mM]etadata)|task_key|kind)["']"""
     r""": ?(?:'[^']*'|"[^"]*"|\d+|\{[^{}]*\}|datetime[^)]*\)+),? ?"""
@@ -28,30 +26,52 @@ _FIELD_START = re2.compile(r"""(?i)(?:message|error|reason|details?)\\?["']?[:=]
 _LEAD_IN = re2.compile(r"^(?:: |Caused by: |\*\*\* )")
 _LOOSE_END = re2.compile(r"'(?:[}\]]*,|\}[}\]]+)$")
 
+_EXCERPT_LINES = 10
+_FARTHEST_ABOVE = 200
+
+_LOG_SOURCE = r"(?:INFO - )?::\w+::|\*\*\* +(?:Found|Reading|\* )|\S*\battempt=\d+\.log\S*$"
+_BOILERPLATE = re2.compile(
+    rf"\s*(?:{_LOG_SOURCE}|-+$)|Reading remote log|(?:Pre|Post) task execution logs"
+    r"|Exporting (?:the following )?env vars|AIRFLOW_CTX_|Running: \[|Dependencies all met"
+    r"|Starting attempt|Executing <Task|Started process|Running <TaskInstance|Job \d+: Subtask"
+    r"|Worker startup|Setting email|DAG bundles loaded|Filling up the DagBag|Tmp dir root|Output:$"
+    r"|(?:Building|Deleting) pod|Retrieving connection|Using connection ID|Connection Retrieved"
+    r"|Secrets backends loaded|Task failed with exception$|Marking task|Failed to execute job \d"
+    r"|Task instance (?:is )?in \w+ state| ?Previous state of the Task|(?:Current task|Dag) name:"
+    r"|Task exited with return code [01]$|\d+ downstream tasks scheduled"
+)
+_LIBRARY = re2.compile(r'\s*File ".*(?:-packages/|<frozen )')
+_TRACE_CLUTTER = re2.compile(
+    _LIBRARY.pattern
+    + r"|\s*(?:[\^~-]+$|\.\.\. ?<?\d+ |at (?:java|scala|jdk|sun|py4j|org\.apache)\.)"
+    r"|\[parameters: |remote_pod: |The above exc|During handling"
+)
+
 
 def quote(lines: Sequence[Line], evidence: Evidence) -> Cause:
-    label, aside_at = evidence.aside or ("", ())
-    shown = excerpt_lines(lines, evidence.at or aside_at, [evidence.frame, *aside_at[:1]])
-    safe = _redacted(lines, [*evidence.at, *aside_at, *shown])
-    message = _one_line([safe[at] for at in evidence.at])
-    line = _shortened(message or "The log shows no error.", LINE_LENGTH)
-    room = LINE_LENGTH - len(line) - len(f" ({label}: )")
-    if aside_at and room >= _SHORTEST_ASIDE:
-        line += f" ({label}: {_shortened(_one_line([safe[at] for at in aside_at]), room)})"
+    """Return the cause that the evidence points to, with all its text redacted."""
+    label, context = evidence.context or ("", ())
+    shown = _excerpt_lines(lines, evidence.indexes or context, [evidence.frame, *context[:1]])
+    safe = _redacted(lines, [*evidence.indexes, *context, *shown])
+    message = _one_line([safe[index] for index in evidence.indexes])
+    line = _abridged(message or "The log shows no error.", _LINE_LENGTH)
+    room = _LINE_LENGTH - len(line) - len(f" ({label}: )")
+    if context and room >= _SHORTEST_CONTEXT:
+        line += f" ({label}: {_abridged(_one_line([safe[at] for at in context]), room)})"
     return Cause(
         line=line,
         kind=evidence.kind,
-        excerpt="\n".join(_shortened(safe[at], LINE_LENGTH) for at in shown),
+        excerpt="\n".join(_abridged(safe[index], _LINE_LENGTH) for index in shown),
         exception=_public_name(evidence.exception),
-        fingerprint=fingerprint(evidence.known_as or message) if evidence.explains else None,
+        fingerprint=fingerprint(evidence.known_as or message) if evidence.says_why else None,
         runbook=evidence.runbook,
     )
 
 
 def _redacted(lines: Sequence[Line], wanted: Sequence[int]) -> dict[int, str]:
-    near = sorted({at for index in wanted for at in range(index - _CONTEXT_LINES, index + 1)})
-    near = [at for at in near if at >= 0]
-    texts = redact("\n".join(lines[at].text for at in near)).split("\n")
+    spans = (range(max(0, index - _REDACTED_ABOVE), index + 1) for index in wanted)
+    near = sorted({index for span in spans for index in span})
+    texts = redact("\n".join(lines[index].text for index in near)).split("\n")
     return dict(zip(near, texts, strict=True))
 
 
@@ -66,7 +86,7 @@ def _one_line(texts: Sequence[str]) -> str:
     return str(_LOOSE_END.sub("'", _LEAD_IN.sub("", line)))
 
 
-def _shortened(text: str, length: int) -> str:
+def _abridged(text: str, length: int) -> str:
     """Keep the start, and the part that gave the kind or, if the start has that, the end."""
     if len(text) > length:
         text = _LONG_URL.sub(lambda url: url.group(1) + "…", text)
@@ -75,7 +95,7 @@ def _shortened(text: str, length: int) -> str:
         return text
     head = length // 3
     rest = length - head - 4
-    phrase = telling_phrase(text)
+    phrase = known_phrase(text)
     start = min(_start_of_clause(text, phrase[1], rest) if phrase else len(text), len(text) - rest)
     if start <= head:
         return f"{text[:rest]} … {text[-head:]}"
@@ -83,12 +103,43 @@ def _shortened(text: str, length: int) -> str:
 
 
 def _start_of_clause(text: str, phrase_at: int, room: int) -> int:
-    """In a dumped reply, the field that holds the phrase is worth reading from its start."""
+    """Return where to quote from: in a dumped reply, the start of the phrase's field."""
     earliest = max(0, phrase_at - 2 * room // 3)
     fields = [field.end() for field in _FIELD_START.finditer(text[earliest:phrase_at])]
     return min([phrase_at - room // 3, *(earliest + end for end in fields[-1:])])
 
 
 def _public_name(name: str | None) -> str | None:
-    """Public bugs carry this, so it must be a class's name and nothing more."""
+    """Return the name only if it is a class's and nothing more, since public bugs carry it."""
     return name if name and _CLASS_NAME.fullmatch(name) and redact(name) == name else None
+
+
+def _excerpt_lines(
+    lines: Sequence[Line], indexes: Sequence[int], also: list[int | None]
+) -> list[int]:
+    """Return the error, the line after it, and as much of what led up to it as fits."""
+    after = [
+        index for index in range(indexes[-1] + 1, len(lines))[:1] if not _is_clutter(lines, index)
+    ]
+    chosen = {*indexes[:6], *after, *(index for index in also if index is not None)}
+    for index in reversed(range(max(0, indexes[0] - _FARTHEST_ABOVE), indexes[0])):
+        if len(chosen) >= _EXCERPT_LINES:
+            break
+        if not _is_clutter(lines, index):
+            chosen.add(index)
+    return sorted(chosen)
+
+
+def is_boilerplate(lines: Sequence[Line], index: int) -> bool:
+    """Return whether Airflow writes such a line whatever the task does."""
+    # Airflow 2 opens a log with the worker's name.
+    is_host = index == 0 and len(lines) > 1 and " " not in lines[0].text and not lines[0].level
+    if is_host and lines[1].text.lstrip().startswith(("*** ", "INFO - ::")):
+        return True
+    return bool(_BOILERPLATE.match(lines[index].text))
+
+
+def _is_clutter(lines: Sequence[Line], index: int) -> bool:
+    text = lines[index].text
+    library_source = index > 0 and text.startswith("    ") and _LIBRARY.match(lines[index - 1].text)
+    return bool(library_source or _TRACE_CLUTTER.match(text) or is_boilerplate(lines, index))

@@ -2,20 +2,20 @@
 
 import json
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import re2
 
-from triage.logs.events import event_text, parse_event, parse_events
 from triage.logs.window import Landmark, kept_blocks, last_bytes, pieces
 
 MAX_RECORDS = 20_000
-_ENDS_OF_MESSAGE = 1500  # Lines kept from each end of one enormous message.
+_ENDS_OF_MESSAGE = 1500  # This many lines are kept from each end of an enormous message.
 
 _LEVEL = r"DEBUG|INFO|WARNING|ERROR|CRITICAL"
-# Airflow 2's files; either web UI, which may number its lines; Airflow 3's console.
+# Prefixes come from Airflow 2's files, either web UI (which may number its lines), and Airflow 3's
+# console.
 _PREFIX = re2.compile(
     rf"\s*(?:\d+\s*)?\[\d[^\]]{{7,40}}\] +(?:\{{+[^}}]*\}}+ +)*(?:({_LEVEL}) +-(?: |$)|[▶▼] )"
     rf"|\d{{4}}-\d\d-\d\d[T ][\d:.]+Z? \[((?i:{_LEVEL})) *\] "
@@ -29,17 +29,24 @@ _CONTENT_STRING = re2.compile(r'(?s)"content"\s*:\s*"(?:\[\(.*?, \\?["\'])?')
 _CONTENT_END = re2.compile(r'(?:\\?["\']\)\])?"\s*(?:,\s*"continuation_token".*\s*)?\}\s*$')
 _ESCAPE = re2.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-f]{2}|.)")
 
+_DECODER = json.JSONDecoder(strict=False)
+_TEXT_FIELD = re2.compile(r'"(event|level|exc_type|exc_value)": ?"((?:[^"\\]|\\[^u]|\\u\w{4})*)')
+# An event's other fields only say where it came from.
+_ERROR_FIELDS = ("signal_name", "exit_code", "detail", "error", "reason")
+_DIRECT_CAUSE = "The above exception was the direct cause of the following exception:"
+_WHILE_HANDLING = "During handling of the above exception, another exception occurred:"
+
 
 class Record(NamedTuple):
     """One line of a log, without Airflow's prefix. It is not yet redacted."""
 
     text: str
-    level: str = ""  # Airflow's level for the message, in lower case.
-    continues: bool = False  # A further line of the message above.
+    level: str = ""  # This is Airflow's level for the message, in lower case.
+    continues: bool = False  # The line belongs to the message above.
 
 
 def read_records(chunks: Iterable[bytes], landmarks: Sequence[Landmark] = ()) -> list[Record]:
-    """Return the lines of the log's tail, and those around the last sight of each landmark."""
+    """Return the lines of the log's tail, and those around the last match of each landmark."""
     stream = pieces(chunks)
     first = next(stream)
     log = chain([first], stream)
@@ -53,8 +60,8 @@ def read_records(chunks: Iterable[bytes], landmarks: Sequence[Landmark] = ()) ->
 def _records(lines: Iterable[str]) -> Iterator[Record]:
     level = ""
     for line in lines:
-        if line.startswith("{") and (event := parse_event(line)):
-            first, *rest = _split(event_text(event)) or [""]
+        if line.startswith("{") and (event := _parse_event(line)):
+            first, *rest = _split(_event_text(event)) or [""]
             del rest[_ENDS_OF_MESSAGE:-_ENDS_OF_MESSAGE]
             yield Record(first, event_level := str(event.get("level") or "").lower())
             yield from (Record(text, event_level, continues=True) for text in rest)
@@ -69,12 +76,12 @@ def _records(lines: Iterable[str]) -> Iterator[Record]:
 def _lines_of_json_reply(tail: bytes, whole: bool) -> Iterator[str]:
     """Read `{"content": ...}`, of which a large one has only its tail left."""
     text = _text(tail)
-    if events := whole and parse_events(text):
+    if events := whole and _parse_events(text):
         yield from map(json.dumps, events)
     elif starts := [match.start() for match in _EVENT_START.finditer(text)]:
         yield from (text[start:end] for start, end in pairwise([*starts, len(text)]))
-    elif opening := _CONTENT_STRING.search(text) or not whole:
-        content = _CONTENT_END.sub("", text[0 if opening is True else opening.end() :])
+    elif (opening := _CONTENT_STRING.search(text)) or not whole:
+        content = _CONTENT_END.sub("", text[opening.end() :] if opening else text)
         # Airflow 2 puts the repr of its log in the string, so it is escaped twice.
         lines = _split(_ESCAPE.sub(_unescape, _ESCAPE.sub(_unescape_ascii, content)))
         yield from lines if whole else lines[1:]
@@ -101,3 +108,73 @@ def _split(text: str) -> list[str]:
     """Split on line ends only: `splitlines` would break a JSON record at a form feed or U+2028."""
     encodable = text.encode(errors="ignore")
     return [line.decode() for line in encodable.splitlines() if line.strip()]
+
+
+def _parse_event(text: str) -> Mapping[str, Any] | None:
+    """Return the event that `text` starts with, or as much of it as survived a cut."""
+    try:
+        event = _DECODER.raw_decode(text)[0]
+    except (ValueError, RecursionError):
+        event = _salvage(text)
+    return event if isinstance(event, dict) and "event" in event else None
+
+
+def _parse_events(reply: str) -> list[Mapping[str, Any]]:
+    """Return the events in a whole JSON reply. One that is cut, or is Airflow 2's, has none."""
+    try:
+        document = _DECODER.decode(reply)
+    except (ValueError, RecursionError):
+        return []
+    return _mappings(document.get("content") if isinstance(document, dict) else document)
+
+
+def _event_text(event: Mapping[str, Any]) -> str:
+    """Return an Airflow 3 event as Airflow 2 would have logged it, with a Python traceback."""
+    fields = [f"{name}={event[name]}" for name in _ERROR_FIELDS if event.get(name)]
+    lines = [" ".join([str(event["event"]), *fields])]
+    details = event.get("error_detail") or event.get("exception")
+    if isinstance(details, str):
+        lines.append(details)
+    else:
+        lines += _traceback(_mappings(details))
+    return "\n".join(lines)
+
+
+def _traceback(outermost_first: list[Mapping[str, Any]]) -> Iterator[str]:
+    for depth, error in reversed(list(enumerate(outermost_first))):
+        if members := _mappings(next(iter(_items(error.get("exceptions"))), None)):
+            yield from _traceback(members)
+            yield _DIRECT_CAUSE
+        yield "Traceback (most recent call last):"
+        for frame in _mappings(error.get("frames")):
+            place = f'File "{frame.get("filename")}", line {frame.get("lineno")}'
+            yield f"  {place}, in {frame.get('name')}"
+        yield f"{error.get('exc_type')}: {error.get('exc_value') or ''}".removesuffix(": ")
+        yield from map(str, _items(error.get("exc_notes")))
+        if depth:
+            yield _DIRECT_CAUSE if error.get("is_cause") else _WHILE_HANDLING
+
+
+def _mappings(value: object) -> list[Mapping[str, Any]]:
+    return [item for item in _items(value) if isinstance(item, dict)]
+
+
+def _items(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _salvage(text: str) -> dict[str, Any]:
+    """Return the text fields of an event that is no longer valid JSON."""
+    event: dict[str, Any] = {"error_detail": []}
+    for name, escaped in _TEXT_FIELD.findall(text):
+        try:
+            value = _DECODER.decode(f'"{escaped}"')
+        except ValueError:
+            value = escaped
+        if name == "exc_type":
+            event["error_detail"].append({name: value})
+        elif name == "exc_value" and event["error_detail"]:
+            event["error_detail"][-1][name] = value
+        else:
+            event.setdefault(name, value)
+    return event

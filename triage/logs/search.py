@@ -1,7 +1,8 @@
-"""The order of the search: how the task ended, then its exception, then what that wraps."""
+"""Searches a log for its cause: how the task ended, then its exception, then what that wraps."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice, takewhile
 from typing import Any
 
 import re2
@@ -12,14 +13,23 @@ from triage.logs.endings import (
     pod_verdict,
     termination_message,
 )
-from triage.logs.evidence import Evidence
-from triage.logs.excerpt import is_boilerplate
-from triage.logs.kinds import kind_of
-from triage.logs.lead_up import with_lead_up
-from triage.logs.lines import Line, end_of_message, joined
-from triage.logs.messages import only_reports_exit
-from triage.logs.program_output import ERROR, FATAL, error_in_output, is_commentary
-from triage.logs.stack_traces import blame, trace_at, web_ui_trace
+from triage.logs.kinds import kind_of, known_phrase
+from triage.logs.lines import Evidence, Line, end_of_message, joined
+from triage.logs.program_output import (
+    ERROR,
+    FATAL,
+    error_in_output,
+    is_commentary,
+    is_harmless,
+)
+from triage.logs.quoting import is_boilerplate
+from triage.logs.stack_traces import (
+    FRAME,
+    only_reports_exit,
+    root_exception,
+    trace_at,
+    web_ui_trace,
+)
 from triage.logs.window import Landmark
 
 _TASK_FAILED = re2.compile(r"Task failed with exception|Top level error")
@@ -36,16 +46,27 @@ _SAYS_FAILED = re2.compile(
     r".*Marking task as (?:FAILED|UP_FOR_RETRY)|Task exited with return code [1-9]"
     r"|Process exited abnormally|Task failed|::group::Post Execute"
 )
-_SHORT_MESSAGE = 6  # Lines. Text this short with no log prefix is itself the error.
+_SHORT_MESSAGE = 6  # Text with no log prefix and at most this many lines is itself the error.
 _NEXT_COMMAND = re2.compile(r"Running command: |Executing cmd: ")
-_NOT_ITS_WORDS = re2.compile(r"remote_pod:|During handling of|The above exception")
+_AFTER_THE_WRAPPER = re2.compile(r"remote_pod:|During handling of|The above exception")
 _AWAITED = re2.compile(r"Poking|Sensor checks existence|Waiting for")
+
+# Code raises these when it takes a refusal or an error page for the reply that it wanted.
+_SYMPTOM = re2.compile(r"JSONDecodeError.*\(char 0\)|^(?:Key|Index|UnboundLocal)Error|'NoneType'")
+# A task raises these itself, perhaps to sum up errors that it caught and logged.
+_GENERIC_EXCEPTION = re2.compile(
+    r"(?:\w+\.)*(?:Airflow(?:Fail)?Exception|Exception|RuntimeError)\b"
+)
+_NEARBY_LINES = 12
+_EXTERNAL_KINDS = ("permission", "resource", "infrastructure", "timeout")
+_MOST_DETAILS = 3
 
 
 def _holding(*words: bytes) -> Landmark:
     return lambda block: any(word in block for word in words)
 
 
+# In a long log, the last block that holds each of these is read as well as the tail.
 LANDMARKS = (
     _holding(b"Task failed with exception"),
     _holding(b"Traceback (most recent", b"Caused by: "),
@@ -56,20 +77,20 @@ LANDMARKS = (
 def find_evidence(lines: Sequence[Line]) -> Evidence:
     """Return the lines that best say why the task failed."""
     start = _last(lines, _NEW_ATTEMPT, 0, len(lines)) or 0
-    failures = (at for at in range(start, len(lines)) if _announces_failure(lines[at]))
+    failures = (index for index in range(start, len(lines)) if _announces_failure(lines[index]))
     failed_at = next(failures, None)
     raised = None if failed_at is None else _task_exception(lines, failed_at)
     if failed_at is None or raised is None:
         return _without_exception(lines, start)
     if raised.kind == "timeout" and (poke := _last(lines, _AWAITED, start, failed_at)):
-        return replace(raised, aside=raised.aside or ("last seen", [poke]))
+        return replace(raised, context=raised.context or ("last seen", [poke]))
     if raised.kind != "timeout" and (ending := ended_from_outside(lines, start, failed_at)):
         return ending
     end = end_of_message(lines, failed_at)
     if verdict := pod_verdict(lines, start, end, raised):
         return verdict
-    if raised.explains:
-        return with_lead_up(lines, raised, failed_at)
+    if raised.says_why:
+        return _with_earlier_errors(lines, raised, failed_at)
     return _behind_wrapper(lines, raised, start, failed_at, end)
 
 
@@ -82,46 +103,52 @@ def _task_exception(lines: Sequence[Line], failed_at: int) -> Evidence | None:
     if first == end:
         return None
     trace = web_ui_trace(lines, first, end) or trace_at(lines, first, end)
-    return blame(lines, trace) if trace else None
+    return root_exception(lines, trace) if trace else None
 
 
 def _behind_wrapper(
     lines: Sequence[Line], wrapper: Evidence, start: int, failed_at: int, end: int
 ) -> Evidence:
     """Look in the rest of the wrapper's message, then in the output of what it ran."""
-    bare_exit = only_reports_exit(joined(lines, wrapper.at))
+    bare_exit = only_reports_exit(joined(lines, wrapper.indexes))
     start = _last(lines, _NEXT_COMMAND, start, failed_at) or start
-    last_words = termination_message(lines, wrapper.at[0], end)
+    terminated = termination_message(lines, wrapper.indexes[0], end)
     end = next(
-        (at for at in range(wrapper.at[0], end) if _NOT_ITS_WORDS.match(lines[at].text)), end
+        (
+            index
+            for index in range(wrapper.indexes[0], end)
+            if _AFTER_THE_WRAPPER.match(lines[index].text)
+        ),
+        end,
     )
-    quoted = error_in_output(lines, wrapper.at[0] + 1, end, at_least=ERROR - 1)
+    quoted = error_in_output(lines, wrapper.indexes[0] + 1, end, at_least=ERROR - 1)
     # A message with words of its own gives way only to a clear error.
     bar = 0 if bare_exit and wrapper.kind == "unknown" else ERROR - 1.5
     printed = error_in_output(lines, start, failed_at, at_least=bar)
-    found = [each for each in (quoted, printed, last_words) if each and each.explains]
+    found = [error for error in (quoted, printed, terminated) if error and error.says_why]
     if bare_exit and wrapper.kind in ("resource", "timeout"):
         # A program that was killed did not die of an error that it printed earlier.
-        found = [each for each in found if each.kind == wrapper.kind]
-    if inner := max(found, key=lambda e: (e.kind != "unknown", bool(e.exception)), default=None):
+        found = [error for error in found if error.kind == wrapper.kind]
+    if found:
+        inner = max(found, key=lambda error: (error.kind != "unknown", bool(error.exception)))
         if inner.kind == "unknown" and not bare_exit and not inner.exception:
-            return replace(wrapper, aside=("after", inner.at), explains=True)
+            return replace(wrapper, context=("after", inner.indexes), says_why=True)
         inner = inner if inner.kind != "unknown" else replace(inner, kind=wrapper.kind)
-        stands_alone = inner.aside or (bare_exit and inner.kind != "unknown")
-        return inner if stands_alone else replace(inner, aside=("then", wrapper.at))
+        stands_alone = inner.context or (bare_exit and inner.kind != "unknown")
+        return inner if stands_alone else replace(inner, context=("then", wrapper.indexes))
     if not bare_exit or wrapper.kind != "unknown":
-        return replace(wrapper, explains=True)
+        return replace(wrapper, says_why=True)
     if printed:
         return printed
-    output = [at for at in range(start, failed_at) if not is_commentary(lines[at])]
-    return replace(wrapper, aside=("last output", output[-1:])) if output else wrapper
+    output = [index for index in range(start, failed_at) if not is_commentary(lines[index])]
+    return replace(wrapper, context=("last output", output[-1:])) if output else wrapper
 
 
 def _without_exception(lines: Sequence[Line], start: int) -> Evidence:
     """Explain a log in which Airflow reports no exception: killed, cut short, or a bare trace."""
     if ending := ended_from_outside(lines, start, len(lines)):
         return ending
-    over = (at for at in range(start, len(lines)) if _TASK_IS_OVER.match(lines[at].text))
+    over = (index for index in range(start, len(lines)) if _TASK_IS_OVER.match(lines[index].text))
     stop = next(over, len(lines))
     if missing := missing_log(lines):
         return missing
@@ -132,12 +159,51 @@ def _without_exception(lines: Sequence[Line], start: int) -> Evidence:
         if found := error_in_output(lines, start, stop, at_least=bar):
             return found
     if not lines[-1].level and len(lines) <= _SHORT_MESSAGE:
-        at = range(len(lines))
-        kind = kind_of(joined(lines, at))
-        return Evidence(at=at, kind=kind, explains=kind != "unknown")
-    said = (at for at in reversed(range(len(lines))) if not is_boilerplate(lines, at))
-    return Evidence(at=[], aside=("last line", [next(said, len(lines) - 1)]), explains=False)
+        indexes = range(len(lines))
+        kind = kind_of(joined(lines, indexes))
+        return Evidence(indexes=indexes, kind=kind, says_why=kind != "unknown")
+    said = (index for index in reversed(range(len(lines))) if not is_boilerplate(lines, index))
+    return Evidence(indexes=[], context=("last line", [next(said, len(lines) - 1)]), says_why=False)
 
 
 def _last(lines: Sequence[Line], regex: Any, start: int, stop: int) -> int | None:
-    return next((at for at in reversed(range(start, stop)) if regex.match(lines[at].text)), None)
+    return next(
+        (index for index in reversed(range(start, stop)) if regex.match(lines[index].text)), None
+    )
+
+
+def _with_earlier_errors(lines: Sequence[Line], raised: Evidence, failed_at: int) -> Evidence:
+    """Add what was logged just before: operators often log a reply and raise only a summary."""
+    message = joined(lines, raised.indexes)
+    if _SYMPTOM.search(message) and failed_at:
+        last = lines[failed_at - 1]
+        phrase = known_phrase(last.text)
+        if (
+            phrase
+            and phrase[0] in _EXTERNAL_KINDS
+            and not (is_commentary(last) or is_harmless(last))
+        ):
+            return replace(raised, kind=phrase[0], context=("after", [failed_at - 1]))
+    if _GENERIC_EXCEPTION.match(message) and not known_phrase(message):
+        nearby = max(0, failed_at - _NEARBY_LINES)
+        error = error_in_output(lines, nearby, failed_at, at_least=ERROR - 0.5)
+        if error and error.kind != "unknown":
+            return replace(raised, kind=error.kind, context=("after", error.indexes))
+    details = _errors_just_above(lines, failed_at)
+    logged = joined(lines, details)
+    outer_says_more = raised.context and len(joined(lines, raised.context[1]).split()) > 4
+    if not details or outer_says_more or message.partition(": ")[2] in logged:
+        return raised
+    tells_more = not known_phrase(message) and not any(
+        is_harmless(lines[index]) for index in details
+    )
+    phrase = known_phrase(logged) if tells_more else None
+    return replace(raised, kind=phrase[0] if phrase else raised.kind, context=("after", details))
+
+
+def _errors_just_above(lines: Sequence[Line], failed_at: int) -> list[int]:
+    errors = takewhile(lambda index: lines[index].level == "error", reversed(range(failed_at)))
+    nearest = sorted(islice(errors, _MOST_DETAILS))
+    if any(FRAME.match(lines[index].text) for index in nearest):
+        return []  # They are the end of another exception, which the task caught.
+    return [index for index in nearest if not is_commentary(lines[index])]

@@ -1,19 +1,14 @@
 """A site's own patterns, which win over the built-in rules."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import re2
 
-from triage.logs.evidence import Evidence
-from triage.logs.lines import Line
+from triage.logs.lines import Evidence, Line
 from triage.logs.window import Landmark
-
-if TYPE_CHECKING:
-    from triage.settings import Pattern
+from triage.settings import Pattern
 
 
 def check_pattern(regex: str) -> None:
@@ -28,24 +23,26 @@ def check_pattern(regex: str) -> None:
 
 
 def site_landmarks(patterns: Sequence[Pattern]) -> list[Landmark]:
-    """Return a test for raw blocks, where lines still have prefixes and anchors cannot hold."""
+    """Return the patterns as a landmark. Its lines still have prefixes, so anchors are dropped."""
     if not patterns:
         return []
-    unanchored = (re2.sub(r"^(\(\?\w+\))?\^|([^\\])\$$", _keep_groups, p.match) for p in patterns)
+    unanchored = (
+        re2.sub(r"^(\(\?\w+\))?\^|([^\\])\$$", _keep_groups, site.match) for site in patterns
+    )
     return [_compile("|".join(f"(?:{regex})" for regex in unanchored).encode()).search]
 
 
 def first_site_match(
     lines: Sequence[Line], patterns: Sequence[Pattern], built_in: Evidence
 ) -> Evidence | None:
-    """Return the first pattern's match: on the built-in cause if it is there, else the last."""
+    """Return the first pattern's match in the built-in cause, or else its last in the log."""
     for pattern in patterns:
         search = _compile(pattern.match).search
-        if any(search(lines[at].text) for at in built_in.at):
-            return replace(built_in, kind=pattern.kind, runbook=pattern.runbook, explains=True)
-        for at in reversed(range(len(lines))):
-            if search(lines[at].text):
-                return Evidence(at=[at], kind=pattern.kind, runbook=pattern.runbook)
+        if any(search(lines[index].text) for index in built_in.indexes):
+            return replace(built_in, kind=pattern.kind, runbook=pattern.runbook, says_why=True)
+        for index in reversed(range(len(lines))):
+            if search(lines[index].text):
+                return Evidence(indexes=[index], kind=pattern.kind, runbook=pattern.runbook)
     return None
 
 

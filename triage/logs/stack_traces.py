@@ -1,14 +1,50 @@
-"""Reads Python tracebacks and JVM, .NET or Node stack traces, and picks the error that matters."""
+"""Reads error messages and Python, JVM, .NET or Node stack traces, and picks the root error."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import re2
 
-from triage.logs.evidence import Evidence
-from triage.logs.kinds import kind_of, kind_of_exception, telling_phrase
-from triage.logs.lines import Line, joined
-from triage.logs.messages import FRAME, HTTP_STATUS, is_wrapper, message_lines
+from triage.logs.kinds import kind_of, kind_of_exception, known_phrase
+from triage.logs.lines import Evidence, Line, joined
+
+FRAME = re2.compile(r'\s*(?:File (?:".*"|/\S+), line \d+|at [\w$./<>]+ ?\(.*\)|at \S+:\d+$)')
+HTTP_STATUS = re2.compile(r"\d{3} (?:Client|Server) Error")
+
+_AFTER_THE_MESSAGE = re2.compile(
+    r"\s*(?:Traceback \(most|During handling of|The above exception|Caused by: |: (?:\w+\.)+\w"
+    r"|\[SQL:|\[parameters:|\(Background on|LINE \d+:|== SQL|\+-|'\w+ \[|Location:|Job ID:"
+    r"|compiled [cC]ode at|Done\. PASS|note: run with|goroutine \d|Execution halted|Stacktrace:"
+    r"|remote_pod:|'?api_version|Command exited|Deleting pod|Task failed with exception|::\w+::"
+    r"|; \d+\)$)"
+)
+_NOT_WORTH_QUOTING = re2.compile(r"\s*(?:HTTP response headers:|[\^~=-]+$)")
+# After each of these openings, the message goes on for at most so many lines.
+_OPENINGS = (
+    (re2.compile(r"BigQuery error in \w+ operation|^Error in query string"), 6),
+    (re2.compile(r"(?:Database|Compilation|Runtime|Parsing|Dependency) Error(?: in |$)"), 3),
+    (re2.compile(r"\d+ validation errors? for|(?::|[(\[{,])$"), 2),
+    (re2.compile(r"Failure in test |^Msg \d+, Level|^ERROR at line"), 1),
+)
+# Postgres gives details under an error, and Rust programs list its causes there.
+_ALWAYS_GOES_ON = re2.compile(r"DETAIL:|Caused by:$|\s+\d: \S")
+LONGEST_MESSAGE = 30
+
+# These report only that another program failed, whatever words its command line has in it.
+_EXIT_STATUS = re2.compile(
+    r"(?i)non-?zero exit|exit(?:ed)?(?: with)?(?: exit| return)? (?:code|status)|Error code is"
+    r"|returned a failure|container failed|SystemExit|Py4JJavaError|died with <Signals"
+    r"|RetryError\[|InvocationTargetException|ExceptionGroup: |failed with return code"
+    r"|RemoteTraceback|not in success state|PythonException:?\s*(?:An exception|$)"
+)
+_VAGUE = re2.compile(
+    r"(?i)fail|abort|\berrors?\b|unsuccessful|did not (?:finish|succeed|complete)|see .*\blogs?\b"
+    r"|went wrong|giving up|gave up|\b(?:terminal|final|unexpected) (?:state|status)"
+    r"|(?:was|been) (?:cancell?ed|stopped)"
+)
+_SAYS_NOTHING = re2.compile(
+    r"(?:\w+\.)*(?:Airflow\w*Exception|Exception|RuntimeError)(?::|: \w+)?$"
+)
 
 _PYTHON_FRAME = re2.compile(r'\s*File ".*", line \d+')
 _PYTHON_ERROR = re2.compile(
@@ -31,30 +67,31 @@ _ROUTINELY_CAUGHT = re2.compile(
     r"(?:^|\.)(?:KeyError|IndexError|AttributeError|Stop\w*Iteration|Empty|CancelledError"
     r"|ImportError|ModuleNotFoundError|FileExistsError|NoResultFound|WouldBlock|SSLWantReadError)$"
 )
-_SLIP_IN_HANDLER = re2.compile(r"(?:UnboundLocal|Name|Attribute|Type|Key|Index)Error$")
-_TIDYING_FRAME = re2.compile(
+_BUG_IN_HANDLER = re2.compile(r"(?:UnboundLocal|Name|Attribute|Type|Key|Index)Error$")
+_CLEANUP_FRAME = re2.compile(
     r" in \w*(?:clean_?up|tear_?down|rollback|close|on_kill|unlink|rmtree)"
 )
 _BARE_OS_ERROR = re2.compile(r": timed out$|No such file or directory$")
 _INTERRUPTION = re2.compile(r"Airflow(?:TaskTimeout|SensorTimeout|TaskTerminated)$")
-_LONGEST_FRAME = 12  # Lines of source under one frame.
-_LONGEST_GAP = 40  # Lines of message between an exception and the next part of its trace.
+_LONGEST_FRAME = 12  # One frame has at most this many lines of source.
+_LONGEST_GAP = 40  # The next part of a trace follows an exception within this many lines.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Raised:
+    """One exception in a stack trace."""
+
     name: str
-    at: Sequence[int]
+    indexes: Sequence[int]
     frame: int | None = None
-    while_handling: bool = False  # Raised in a handler, without `from`.
-    tidying: bool = False  # Raised under a function that cleans up.
+    while_handling: bool = False  # It was raised in a handler, without `from`.
+    in_cleanup: bool = False  # It was raised under a function that cleans up.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Trace:
-    start: int
     end: int
-    chain: Sequence[Raised]  # The root first.
+    chain: Sequence[Raised]  # The first exception to be raised comes first.
 
 
 def trace_at(lines: Sequence[Line], start: int, stop: int) -> Trace | None:
@@ -73,40 +110,46 @@ def trace_at(lines: Sequence[Line], start: int, stop: int) -> Trace | None:
 def web_ui_trace(lines: Sequence[Line], start: int, stop: int) -> Trace | None:
     """Read a chain as Airflow 3's web UI shows it: outermost first, each above its frames."""
     chain = [
-        Raised(name=error.group(1), at=message_lines(lines, index, stop))
+        Raised(name=error.group(1), indexes=message_lines(lines, index, stop))
         for index in range(start, stop)
         if (index == start or FRAME.match(lines[index - 1].text))
         and (error := _PYTHON_ERROR.match(lines[index].text))
     ]
     framed = stop > start and FRAME.match(lines[stop - 1].text)
-    return Trace(start=start, end=stop, chain=chain[::-1]) if chain and framed else None
+    return Trace(end=stop, chain=chain[::-1]) if chain and framed else None
 
 
-def blame(lines: Sequence[Line], trace: Trace) -> Evidence:
-    """Return the deepest error of the chain that says something, and what it became."""
-    texts = {each.at[0]: joined(lines, each.at) for each in trace.chain}
-    chain = [each for each in trace.chain if not _is_slip(each)] or list(trace.chain)
-    telling = [each for each in chain if not is_wrapper(texts[each.at[0]])]
-    interruptions = [each for each in trace.chain if _INTERRUPTION.search(each.name)]
-    wordiest = max(chain, key=lambda each: len(each.at))
-    root, *later = interruptions[-1:] or telling or [wordiest]
-    while later and _ROUTINELY_CAUGHT.search(root.name) and telling_phrase(texts[later[0].at[0]]):
+def root_exception(lines: Sequence[Line], trace: Trace) -> Evidence:
+    """Return the deepest error of the chain that says why, with the outermost as context."""
+    texts = {raised.indexes[0]: joined(lines, raised.indexes) for raised in trace.chain}
+    chain = [raised for raised in trace.chain if not _hides_the_real_error(raised)] or list(
+        trace.chain
+    )
+    informative = [raised for raised in chain if not is_wrapper(texts[raised.indexes[0]])]
+    interruptions = [raised for raised in trace.chain if _INTERRUPTION.search(raised.name)]
+    wordiest = max(chain, key=lambda raised: len(raised.indexes))
+    root, *later = interruptions[-1:] or informative or [wordiest]
+    while (
+        later and _ROUTINELY_CAUGHT.search(root.name) and known_phrase(texts[later[0].indexes[0]])
+    ):
         root, *later = later
-    text = texts[root.at[0]]
+    text = texts[root.indexes[0]]
     evidence = Evidence(
-        at=root.at,
-        kind=kind_of_exception(text) if telling else kind_of(_words(text)),
+        indexes=root.indexes,
+        kind=kind_of_exception(text) if informative else kind_of(_words(text)),
         exception=root.name,
         frame=root.frame,
-        explains=bool(telling),
+        says_why=bool(informative),
     )
-    return _with_outer(evidence, text, later[-1], texts[later[-1].at[0]]) if later else evidence
+    return (
+        _with_outer(evidence, text, later[-1], texts[later[-1].indexes[0]]) if later else evidence
+    )
 
 
 def _with_outer(root: Evidence, text: str, outer: Raised, outer_text: str) -> Evidence:
-    """A root such as "[Errno 111] Connection refused" leaves it to an outer error to say where."""
-    says_little = not telling_phrase(text) or _BARE_OS_ERROR.search(text)
-    if says_little and (phrase := telling_phrase(outer_text)):
+    """Add the outer error, since a root such as "Connection refused" does not say where."""
+    says_little = not known_phrase(text) or _BARE_OS_ERROR.search(text)
+    if says_little and (phrase := known_phrase(outer_text)):
         root = replace(root, kind=phrase[0])
     elif HTTP_STATUS.search(text):
         # A client library adds the reply's body, which may put a 403 or a 500 down to a quota.
@@ -114,16 +157,18 @@ def _with_outer(root: Evidence, text: str, outer: Raised, outer_text: str) -> Ev
     repeats = _words(outer_text) in text or (
         _words(text) in outer_text and len(_words(outer_text)) < 1.5 * len(_words(text))
     )
-    return root if repeats else replace(root, aside=("then", outer.at))
+    return root if repeats else replace(root, context=("then", outer.indexes))
 
 
 def _words(exception_line: str) -> str:
     return exception_line.partition(": ")[2]
 
 
-def _is_slip(raised: Raised) -> bool:
-    """Whether a handler went wrong, and so hid the error that it was handling."""
-    return raised.while_handling and (raised.tidying or bool(_SLIP_IN_HANDLER.search(raised.name)))
+def _hides_the_real_error(raised: Raised) -> bool:
+    """Return whether a handler went wrong, and so hid the error that it was handling."""
+    return raised.while_handling and (
+        raised.in_cleanup or bool(_BUG_IN_HANDLER.search(raised.name))
+    )
 
 
 def _python_trace(lines: Sequence[Line], start: int, stop: int) -> Trace | None:
@@ -133,29 +178,29 @@ def _python_trace(lines: Sequence[Line], start: int, stop: int) -> Trace | None:
         raised = replace(raised, while_handling=bool(link and not link.lastindex))
         # The first member of an exception group stands for its cause.
         chain.insert(0 if link and link.group(2) else len(chain), raised)
-        end = raised.at[-1] + 1
+        end = raised.indexes[-1] + 1
         for index in range(end, min(stop, end + _LONGEST_GAP)):
             link = _LINK.match(lines[index].text)
             if link or "Traceback (most" in lines[index].text:
                 break
         if not link or index < end:
             break
-    return Trace(start=start, end=end, chain=chain) if chain else None
+    return Trace(end=end, chain=chain) if chain else None
 
 
 def _python_error(lines: Sequence[Line], start: int, stop: int) -> Raised | None:
     """Skip the frames. Indentation cannot be relied on: some operators strip it."""
-    frame, last_frame, tidying = None, start, False
+    frame, last_frame, in_cleanup = None, start, False
     for index in range(start, stop):
         text = lines[index].text
         if FRAME.match(text):
             last_frame = index
-            tidying = tidying or bool(_TIDYING_FRAME.search(text))
+            in_cleanup = in_cleanup or bool(_CLEANUP_FRAME.search(text))
             if frame is None or "-packages/" not in text or "-packages/" in lines[frame].text:
                 frame = index
         elif index > start and not text.startswith("    ") and (error := _PYTHON_ERROR.match(text)):
-            at = message_lines(lines, index, stop)
-            return Raised(name=error.group(1), at=at, frame=frame, tidying=tidying)
+            indexes = message_lines(lines, index, stop)
+            return Raised(name=error.group(1), indexes=indexes, frame=frame, in_cleanup=in_cleanup)
         elif index - last_frame > _LONGEST_FRAME or (frame and "Traceback (most" in text):
             break
     return None
@@ -165,7 +210,7 @@ def _jvm_trace(lines: Sequence[Line], start: int, stop: int) -> Trace | None:
     if not (first := _thrown(lines, start, stop)):
         return None
     chain = [first]
-    end = first.at[-1] + 1
+    end = first.indexes[-1] + 1
     framed = False
     for index in range(end, stop):
         text = lines[index].text
@@ -173,14 +218,50 @@ def _jvm_trace(lines: Sequence[Line], start: int, stop: int) -> Trace | None:
             end, framed = index + 1, True
         elif _CAUSED_BY.match(text) and (cause := _thrown(lines, index, stop)):
             chain.insert(0, cause)
-            end = cause.at[-1] + 1
+            end = cause.indexes[-1] + 1
         elif index >= end + (0 if framed else 2):
             break
     # Without frames or a package, `SomethingError:` may be any text.
-    return Trace(start=start, end=end, chain=chain) if framed or "." in first.name else None
+    return Trace(end=end, chain=chain) if framed or "." in first.name else None
 
 
 def _thrown(lines: Sequence[Line], index: int, stop: int) -> Raised | None:
     if not (error := _THROWN.search(lines[index].text)):
         return None
-    return Raised(name=error.group(error.lastindex), at=message_lines(lines, index, stop))
+    return Raised(name=error.group(error.lastindex), indexes=message_lines(lines, index, stop))
+
+
+def message_lines(lines: Sequence[Line], first: int, stop: int) -> list[int]:
+    """Return the lines of the error message that starts at `first`."""
+    indexes, allowance = [first], _lines_promised(lines[first].text)
+    for index in range(first + 1, min(stop, first + LONGEST_MESSAGE)):
+        line = lines[index]
+        if _AFTER_THE_MESSAGE.match(line.text) or FRAME.match(line.text):
+            break
+        if line.own_level in ("info", "debug", "warn"):
+            break
+        if _ALWAYS_GOES_ON.match(line.text):
+            allowance = max(allowance, int(line.text.endswith(":")))
+        elif not line.continues:
+            if not allowance:
+                break
+            allowance = max(allowance - 1, int(line.text.endswith(":")))
+        if not _NOT_WORTH_QUOTING.match(line.text):
+            indexes.append(index)
+    return indexes
+
+
+def is_wrapper(message: str) -> bool:
+    """Return whether an exception's message says that something failed without saying why."""
+    if _EXIT_STATUS.search(message):
+        return True
+    vague = _SAYS_NOTHING.match(message) or _VAGUE.search(message.partition(": ")[2])
+    return bool(vague) and not HTTP_STATUS.search(message) and not known_phrase(message)
+
+
+def only_reports_exit(message: str) -> bool:
+    return bool(_EXIT_STATUS.search(message))
+
+
+def _lines_promised(text: str) -> int:
+    return next((count for opening, count in _OPENINGS if opening.search(text)), 0)

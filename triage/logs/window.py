@@ -10,7 +10,7 @@ LINE_BYTES = 256 * 1024
 CUT = " […]"
 
 Landmark = Callable[[bytes], object]
-"""Says whether a block of raw lines is worth keeping though the log goes on long after it."""
+"""A landmark says whether a block of raw lines is worth keeping, however early it is."""
 
 
 def kept_blocks(chunks: Iterable[bytes], landmarks: Sequence[Landmark]) -> list[bytes]:
@@ -58,7 +58,7 @@ def pieces(chunks: Iterable[bytes]) -> Iterator[bytes]:
     yield bytes(pending)
 
 
-def cut_between_words(start_of_line: bytes) -> bytes:
+def _cut_between_words(start_of_line: bytes) -> bytes:
     """End a line that is too long. Half a word could be half a secret, which nothing detects."""
     words = start_of_line.rpartition(b" ")[0]
     # A JSON record may have no space at all, and its strings start after `":"`.
@@ -73,7 +73,9 @@ def _blocks_of_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
         # Progress bars end their lines with a carriage return alone.
         end = max(piece.rfind(b"\n"), piece.rfind(b"\r", 0, -1)) + 1
         if skipping and end:
-            first_end = min(at for at in (piece.find(b"\n"), piece.find(b"\r")) if at >= 0)
+            first_end = min(
+                position for position in (piece.find(b"\n"), piece.find(b"\r")) if position >= 0
+            )
             yield piece[first_end + 1 : end]
             unfinished, skipping = piece[end:], False
         elif end:
@@ -82,6 +84,6 @@ def _blocks_of_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
         elif not skipping:
             unfinished += piece
             if len(unfinished) > LINE_BYTES:
-                yield cut_between_words(unfinished) + b"\n"
+                yield _cut_between_words(unfinished) + b"\n"
                 unfinished, skipping = b"", True
     yield unfinished
