@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from triage.logs import check_pattern, diagnose_log, diagnose_text
+from triage.logs import diagnose_log, diagnose_text
 from triage.logs.window import BLOCK_BYTES, LINE_BYTES
 from triage.settings import Pattern
 
@@ -236,7 +236,7 @@ def test_a_sites_pattern_can_relabel_the_built_in_cause():
 def test_an_unusable_pattern_is_refused(regex):
     """Broken, backtracking and match-everything patterns fail when settings are read."""
     with pytest.raises(ValueError, match=r"RE2|every failure"):
-        check_pattern(regex)
+        Pattern(match=regex, kind="data")
 
 
 def test_a_pattern_that_would_backtrack_is_harmless():

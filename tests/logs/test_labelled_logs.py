@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from triage.logs import diagnose_log, diagnose_text
+from triage.logs import diagnose_log, diagnose_text, is_a_log
 
 LOGS = Path(__file__).parent / "samples"
 LABELLED = {
@@ -57,6 +57,27 @@ def test_a_log_from_a_real_airflow_gives_its_cause(name, kind, words):
 
     assert (cause.kind, words in cause.line) == (kind, True)
     assert (cause.fingerprint is None) == (kind == "unknown")
+
+
+@pytest.mark.parametrize(
+    ("name", "stored"),
+    [
+        ("airflow2_failures_bash_fail.log", "2:b2f6c259a6"),
+        ("airflow2_failures_sigkill.log", "2:d5405925e3"),
+        ("airflow2_sensors_up_failed_with_states.log", "2:67a23982cf"),
+        ("airflow3_failures_py_chained.ndjson", "2:9ce6581826"),
+        ("airflow3_failures_times_out.ndjson", "2:c0c84d13ed"),
+        ("airflow3_marked_failed_while_running.ndjson", "2:e4e164de65"),
+    ],
+)
+def test_a_fingerprint_is_the_one_that_the_release_stored_in_bugs(name, stored):
+    """Another one under the same version would pass for a new cause."""
+    assert diagnose_log([(LOGS / "recorded" / name).read_bytes()]).fingerprint == stored
+
+
+@pytest.mark.parametrize("path", sorted((LOGS / "recorded").iterdir()), ids=lambda path: path.name)
+def test_airflows_notice_that_it_has_no_log_is_not_a_log(path):
+    assert is_a_log([path.read_bytes()]) == ("missing" not in path.name)
 
 
 def test_libraries_messages_have_their_kinds():

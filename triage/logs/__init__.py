@@ -6,21 +6,19 @@ from triage.logs.endings import missing_log
 from triage.logs.lines import tidy
 from triage.logs.quoting import quote
 from triage.logs.records import read_records
-from triage.logs.search import LANDMARKS, find_evidence
-from triage.logs.site_patterns import check_pattern, first_site_match, site_landmarks
+from triage.logs.search import find_evidence, landmarks
 from triage.model import Cause
 from triage.settings import Pattern
 
-__all__ = ["check_pattern", "diagnose_log", "diagnose_text", "is_a_log"]
+__all__ = ["diagnose_log", "diagnose_text", "is_a_log"]
 
 
 def diagnose_log(chunks: Iterable[bytes], patterns: Sequence[Pattern] = ()) -> Cause:
     """Return the redacted cause in a task's log, which may be of any size and in any form."""
-    lines = tidy(read_records(chunks, [*LANDMARKS, *site_landmarks(patterns)]))
+    lines = tidy(read_records(chunks, landmarks(patterns)))
     if all(line.text.lstrip().startswith(("::group::", "::endgroup::")) for line in lines):
         return Cause(line="The log is empty.", kind="unknown")
-    evidence = find_evidence(lines)
-    return quote(lines, first_site_match(lines, patterns, evidence) or evidence)
+    return quote(lines, find_evidence(lines, patterns))
 
 
 def diagnose_text(text: str, patterns: Sequence[Pattern] = ()) -> Cause:
@@ -30,5 +28,5 @@ def diagnose_text(text: str, patterns: Sequence[Pattern] = ()) -> Cause:
 
 def is_a_log(chunks: Iterable[bytes]) -> bool:
     """Return whether a reply holds a log. Airflow answers 200 with a notice when it has none."""
-    lines = tidy(read_records(chunks, LANDMARKS))
+    lines = tidy(read_records(chunks, landmarks(())))
     return bool(lines) and not missing_log(lines)

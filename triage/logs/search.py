@@ -31,6 +31,7 @@ from triage.logs.stack_traces import (
     web_ui_trace,
 )
 from triage.logs.window import Landmark
+from triage.settings import Pattern, compile_pattern
 
 _TASK_FAILED = re2.compile(r"Task failed with exception|Top level error")
 _NEW_ATTEMPT = re2.compile(r"Starting attempt \d+ of")
@@ -66,16 +67,53 @@ def _holding(*words: bytes) -> Landmark:
     return lambda block: any(word in block for word in words)
 
 
-# In a long log, the last block that holds each of these is read as well as the tail.
-LANDMARKS = (
+_LANDMARKS = (
     _holding(b"Task failed with exception"),
     _holding(b"Traceback (most recent", b"Caused by: "),
     _holding(b"Error: ", b"ERROR", b"FATAL"),
 )
 
 
-def find_evidence(lines: Sequence[Line]) -> Evidence:
-    """Return the lines that best say why the task failed."""
+def landmarks(patterns: Sequence[Pattern]) -> list[Landmark]:
+    """Return the tests that pick out the early parts of a long log that are worth searching."""
+    return [*_LANDMARKS, *_site_landmarks(patterns)]
+
+
+def find_evidence(lines: Sequence[Line], patterns: Sequence[Pattern]) -> Evidence:
+    """Return the lines that best say why the task failed. A site's patterns win."""
+    built_in = _built_in_evidence(lines)
+    return _first_site_match(lines, patterns, built_in) or built_in
+
+
+def _site_landmarks(patterns: Sequence[Pattern]) -> list[Landmark]:
+    """Return the patterns as a landmark. Its lines still have prefixes, so anchors are dropped."""
+    if not patterns:
+        return []
+    unanchored = (
+        re2.sub(r"^(\(\?\w+\))?\^|([^\\])\$$", _keep_groups, site.match) for site in patterns
+    )
+    return [compile_pattern("|".join(f"(?:{regex})" for regex in unanchored).encode()).search]
+
+
+def _first_site_match(
+    lines: Sequence[Line], patterns: Sequence[Pattern], built_in: Evidence
+) -> Evidence | None:
+    """Return the first pattern's match in the built-in cause, or else its last in the log."""
+    for pattern in patterns:
+        search = compile_pattern(pattern.match).search
+        if any(search(lines[index].text) for index in built_in.indexes):
+            return replace(built_in, kind=pattern.kind, runbook=pattern.runbook, says_why=True)
+        for index in reversed(range(len(lines))):
+            if search(lines[index].text):
+                return Evidence(indexes=[index], kind=pattern.kind, runbook=pattern.runbook)
+    return None
+
+
+def _keep_groups(match: Any) -> str:
+    return "".join(match.groups(""))
+
+
+def _built_in_evidence(lines: Sequence[Line]) -> Evidence:
     start = _last(lines, _NEW_ATTEMPT, 0, len(lines)) or 0
     failures = (index for index in range(start, len(lines)) if _announces_failure(lines[index]))
     failed_at = next(failures, None)

@@ -1,6 +1,6 @@
 """Makes each kind of request that the commands make of Airflow, and changes nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from datetime import UTC, datetime
 from operator import attrgetter
@@ -10,10 +10,7 @@ from triage.airflow.client import Airflow
 from triage.airflow.connect import connect
 from triage.airflow.facts import ACTIVE_STATES, OPEN_RUN_STATES, Dag, TaskInstance
 from triage.errors import LoginError, ServerError
-from triage.logs.endings import missing_log
-from triage.logs.lines import tidy
-from triage.logs.records import read_records
-from triage.logs.search import LANDMARKS
+from triage.logs import is_a_log
 from triage.onboarding.checklist import Caution, Check, Checklist, Fault, Untestable
 from triage.settings import Settings
 from triage.text import plural
@@ -160,18 +157,12 @@ class _Permissions:
         # One lost log is a lost worker. Several are a fault in the set-up.
         for instance in self._samples[:_SAMPLE_LOGS]:
             tried.append(f"{instance.key.dag_id}.{instance.key.task_id}")
-            if self._airflow.read_log(instance.key, instance.try_number, _is_a_log):
+            if self._airflow.read_log(instance.key, instance.try_number, is_a_log):
                 return f"read that of {tried[-1]}"
         raise Fault(
             f"Airflow cannot find the log of {' or '.join(dict.fromkeys(tried))}",
             "Set up remote logging or a shared log volume, so that logs outlive their workers.",
         )
-
-
-def _is_a_log(chunks: Iterator[bytes]) -> bool:
-    """Airflow answers 200 with an excuse when it has none."""
-    lines = tidy(read_records(chunks, LANDMARKS))
-    return bool(lines) and not missing_log(lines)
 
 
 def _grant(*permissions: str) -> str:
