@@ -41,8 +41,6 @@ class Story:
     roots: list[Root]
     muted: tuple[str, ...] = ()
     confidential: tuple[str, ...] = ()
-    unimportable: tuple[str, ...] = ()
-    defers: bool = False  # It needs a triggerer.
 
 
 STORY = Story(
@@ -211,8 +209,6 @@ TROUBLE = Story(
         ),
         Root(None, None, "airflow", "import_error", cause="No module named 'vendor_sdk'"),
     ],
-    unimportable=("unimportable.py",),
-    defers=True,
 )
 
 BACKFILL = Story(
@@ -221,7 +217,6 @@ BACKFILL = Story(
         "trend": Settled([OK]),
     },
     roots=[],
-    defers=True,
 )
 
 STORIES = {"story": STORY, "trouble": TROUBLE, "backfill": BACKFILL}

@@ -70,7 +70,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m sandbox.airflow")
     parser.add_argument("action", choices=["up", "down"])
     parser.add_argument("major", type=int, choices=[2, 3])
-    parser.add_argument("--stories", default="story", help="story, trouble, or both with a comma")
+    parser.add_argument(
+        "--stories", default="story", help="folders or files under sandbox/dags, with commas"
+    )
     parser.add_argument("--name", help="tells several servers apart (default: airflow<major>)")
     parser.add_argument("--git-bundle", action="store_true", help="serve the DAGs from git")
     parser.add_argument("--foreground", action="store_true", help="do not detach")

@@ -44,15 +44,26 @@ def migrated_database(major: int, bin_dir: Path) -> Path:
     return home / "airflow.db"
 
 
-def furnish(home: Path, *, database: Path, stories: Sequence[str]) -> None:
+def dag_files(names: Sequence[str]) -> list[Path]:
+    """Return the Python files that these folders and files under `sandbox/dags` stand for."""
+    files: list[Path] = []
+    for name in names:
+        path = SOURCE / "dags" / name
+        found = sorted(path.glob("*.py")) if path.is_dir() else [path.with_suffix(".py")]
+        if not found or not found[0].is_file():
+            raise SandboxError(f"{name!r} is no DAG file or folder of them in {SOURCE / 'dags'}.")
+        files += found
+    return files
+
+
+def furnish(home: Path, *, database: Path, files: Sequence[Path]) -> None:
     (home / "dags").mkdir(parents=True, exist_ok=True)
     shutil.copyfile(database, home / "airflow.db")
     # Without a file, each component would race to write Airflow's default one.
     (home / "airflow.cfg").touch()
     (home / "passwords.json").write_text(json.dumps(configuration.PASSWORDS))
-    for story in stories:
-        for source in (SOURCE / "dags" / story).glob("*.py"):
-            shutil.copy(source, home / "dags")
+    for source in files:
+        shutil.copy(source, home / "dags")
 
 
 def commit_all(repository: Path, message: str) -> str:

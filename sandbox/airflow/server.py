@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -12,19 +12,21 @@ from typing import Any, Self
 import httpx
 
 from sandbox.airflow import configuration, home, settling
-from sandbox.environments import SandboxError, install, sandbox_dir
+from sandbox.environments import SandboxError, install, isolated_env, own_command, sandbox_dir
 from sandbox.processes import exit_on_termination, free_port, log_tail, spawn, stop_tree, wait_for
 from sandbox.stories import STORIES
 
 START_TIMEOUT = 300
+PATIENCE = 600
 
 
 class Airflow:
     """A real Airflow that runs for the length of a `with` block.
 
-    `components` are those to start, out of web, scheduler, triggerer and (on Airflow 3)
-    dag-processor; by default, those that the stories need. `settings` are Airflow's own options,
-    as `section.key`. `database` is a SQLite file to start from a copy of.
+    `stories` are folders or files under `sandbox/dags`. `components` are those to start, out of
+    web, scheduler, triggerer and (on Airflow 3) dag-processor; by default all, but the triggerer
+    only if a file says "defer". `settings` are Airflow's own options, as `section.key`.
+    `database` is a SQLite file to start from a copy of.
     """
 
     username = "admin"
@@ -47,8 +49,7 @@ class Airflow:
             raise SandboxError(f"The sandbox has Airflow 2 and 3, not {major}.")
         if git_bundle and major == 2:
             raise SandboxError("Only Airflow 3 has DAG bundles.")
-        if unknown := set(stories) - set(STORIES):
-            raise SandboxError(f"No story {min(unknown)!r}. There are: {', '.join(STORIES)}.")
+        self._files = home.dag_files(stories)
         self.major = major
         self.stories = tuple(stories)
         self.git_bundle = git_bundle
@@ -102,7 +103,7 @@ class Airflow:
     def log(self, component: str) -> Path:
         return self.home / f"{component}.log"
 
-    def api(self, method: str, path: str, **arguments: Any) -> Any:
+    def request(self, method: str, path: str, **arguments: Any) -> httpx.Response:
         """Call the REST API as the administrator. `path` follows `/api/v1` or `/api/v2`."""
         if self.major == 2:
             arguments.setdefault("auth", (self.username, self.password))
@@ -110,7 +111,11 @@ class Airflow:
             login = {"username": self.username, "password": self.password}
             token = self._client.post("/auth/token", json=login).raise_for_status().json()
             self._client.headers["Authorization"] = f"Bearer {token['access_token']}"
-        response = self._client.request(method, f"/api/v{self.major - 1}{path}", **arguments)
+        return self._client.request(method, f"/api/v{self.major - 1}{path}", **arguments)
+
+    def api(self, method: str, path: str, **arguments: Any) -> Any:
+        """Make a request that must succeed, and return its JSON."""
+        response = self.request(method, path, **arguments)
         if response.is_error:
             raise SandboxError(f"{method} {path}: {response.status_code} {response.text[:500]}")
         return response.json() if response.content else None
@@ -123,15 +128,52 @@ class Airflow:
         """The states of each (DAG, task), oldest run and lowest map index first."""
         return settling.task_states(self.api, self.major)
 
-    def wait_until_settled(self, timeout: float = 600) -> None:
-        """Wait until every story has played out as `sandbox.stories` describes it."""
+    def wait_until_settled(self, timeout: float = PATIENCE) -> None:
+        """Wait until every file is parsed, and those in `sandbox.stories` have played out."""
+        stories = [STORIES[name] for name in self.stories if name in STORIES]
+        self._wait(lambda: settling.unparsed(self.api, self._files), timeout)
+        self._wait(lambda: settling.differences(self.api, self.major, stories), timeout)
 
-        def obstacle() -> str:
-            self._check_alive()
-            stories = [STORIES[name] for name in self.stories]
-            return "; ".join(settling.differences(self.api, self.major, stories))
+    def wait_for_states(
+        self, expected: Mapping[str, str | list[str | None] | None], timeout: float = PATIENCE
+    ) -> None:
+        """Wait until each `dag.task`, or the runs of each `dag`, are in these states.
 
-        wait_for(obstacle, timeout=timeout, every=2)
+        A list gives every state, oldest run and lowest map index first. One state is the last's.
+        """
+
+        def differences() -> Iterator[str]:
+            found: dict[str, Sequence[str | None]] = {
+                **settling.run_states(self.api, self.major),
+                **{".".join(key): states for key, states in self.states().items()},
+            }
+            for name, wanted in expected.items():
+                states = list(found.get(name, ()))
+                if states != wanted and states[-1:] != [wanted]:
+                    yield f"{name} is {states}, not {wanted}"
+
+        self._wait(differences, timeout)
+
+    def trigger(self, dag_id: str, **fields: Any) -> str:
+        """Start a run by hand, perhaps with a `logical_date`, `conf` or `note`. Return its id."""
+        required = {"logical_date": None} if self.major == 3 else {}
+        run = self.api("POST", f"/dags/{dag_id}/dagRuns", json=required | fields)
+        return str(run["dag_run_id"])
+
+    def pause(self, dag_id: str, *, paused: bool = True) -> None:
+        self.api("PATCH", f"/dags/{dag_id}", json={"is_paused": paused})
+
+    def triage(self, *arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
+        """Run `triage` against this Airflow, in its home, with these environment variables."""
+        return subprocess.run(
+            [own_command("triage"), *arguments],
+            env=isolated_env(self.env | variables),
+            cwd=self.home,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+        )
 
     def fix(self) -> None:
         """Deploy the fix for `ingest.load`. With a git bundle, that is a new commit."""
@@ -167,15 +209,22 @@ class Airflow:
             timeout=START_TIMEOUT,
         )
 
+    def _wait(self, differences: Callable[[], Iterator[str]], timeout: float) -> None:
+        def obstacle() -> str:
+            self._check_alive()
+            return "; ".join(differences())
+
+        wait_for(obstacle, timeout=timeout, every=2)
+
     def _needed_components(self) -> list[str]:
-        defers = any(STORIES[name].defers for name in self.stories)
+        defers = any("defer" in file.read_text() for file in self._files)
         return [name for name in self._commands if name != "triggerer" or defers]
 
     def _prepare(self) -> None:
         bin_dir = install(f"airflow{self.major}", configuration.REQUIREMENTS[self.major])
         self.version = home.installed_version(bin_dir)
         database = self._database or home.migrated_database(self.major, bin_dir)
-        home.furnish(self.home, database=database, stories=self.stories)
+        home.furnish(self.home, database=database, files=self._files)
         options = configuration.settings(self.major, home=self.home, port=self.port)
         if self.git_bundle:
             home.commit_all(self.home / "dags", "Add the sample DAGs")

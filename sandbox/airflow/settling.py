@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 from sandbox.stories import Story
@@ -27,6 +29,20 @@ def run_states(api: Api, major: int) -> dict[str, list[str]]:
     return dict(states)
 
 
+def unparsed(api: Api, files: Sequence[Path]) -> Iterator[str]:
+    """Name the files that have given neither a DAG nor an import error, bar `_helpers.py`."""
+    paths = [error["filename"] for error in api("GET", "/importErrors")["import_errors"]]
+    for offset in count(step=100):
+        page = api("GET", "/dags", params={"limit": 100, "offset": offset})["dags"]
+        paths += [dag["fileloc"] for dag in page]
+        if len(page) < 100:
+            break
+    parsed = {Path(path).name for path in paths}
+    for file in files:
+        if file.name not in parsed and not file.name.startswith("_"):
+            yield f"{file.name} has not been parsed"
+
+
 def differences(api: Api, major: int, stories: Sequence[Story]) -> Iterator[str]:
     tasks, runs = task_states(api, major), run_states(api, major)
     for story in stories:
@@ -36,7 +52,3 @@ def differences(api: Api, major: int, stories: Sequence[Story]) -> Iterator[str]
             for task_id, expected in dag.tasks.items():
                 if (found := tasks.get((dag_id, task_id))) != expected:
                     yield f"{dag_id}.{task_id} is {found}, not {expected}"
-    if files := {name for story in stories for name in story.unimportable}:
-        errors = api("GET", "/importErrors")["import_errors"]
-        for name in files - {error["filename"].rpartition("/")[2] for error in errors}:
-            yield f"{name} has not been parsed"
