@@ -1,5 +1,6 @@
 """`python -m sandbox.record` renews tests/recordings/ from real Airflows that play the stories."""
 
+import argparse
 import json
 import re
 from collections.abc import Iterator
@@ -7,8 +8,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from sandbox import twin
 from sandbox.airflow import Airflow
-from sandbox.environments import sandbox_dir
+from sandbox.environments import SOURCE, sandbox_dir
 from sandbox.processes import wait_for
 from triage.airflow.client import Airflow as Client
 from triage.airflow.connect import connect
@@ -92,8 +94,22 @@ def record(major: int) -> dict[str, Any]:
         scene("root cleared by hand")
         airflow.stop("scheduler")
         scene("scheduler stopped")
-        home = str(airflow.home)
-    text = json.dumps(scenes).replace(home, "/opt/airflow")
+    return _without_local_paths(scenes, airflow)
+
+
+def save_twin(airflow: Airflow, scenes: dict[str, dict[str, Any]]) -> None:
+    lines = [
+        json.dumps({"scene": name, "day": str(airflow.day), "path": path, "body": body})
+        for name, answers in _without_local_paths(scenes, airflow).items()
+        for path, body in answers.items()
+    ]
+    (RECORDINGS / f"twin{airflow.major}.jsonl").write_text("\n".join(lines) + "\n")
+
+
+def _without_local_paths(scenes: dict[str, Any], airflow: Airflow) -> dict[str, Any]:
+    text = json.dumps(scenes).replace(str(airflow.home), "/opt/airflow")
+    text = text.replace(str(SOURCE), "/opt/sandbox")
+    text = re.sub(r'("file_token": ")[^"]+', r"\1token", text)
     text = re.sub(rf"{re.escape(str(sandbox_dir()))}/venvs/\w+", "/opt/venv", text)
     return dict(json.loads(text))
 
@@ -107,15 +123,26 @@ def _without_unused(row: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in row.items() if name not in _UNUSED}
 
 
+def save_stories(major: int) -> None:
+    lines = [
+        json.dumps({"scene": name, "now": scene["now"], "path": path, "body": body})
+        for name, scene in record(major).items()
+        for path, body in scene["responses"].items()
+    ]
+    (RECORDINGS / f"airflow{major}.jsonl").write_text("\n".join(lines) + "\n")
+
+
 def main() -> None:
-    RECORDINGS.mkdir(exist_ok=True)
+    parser = argparse.ArgumentParser(prog="python -m sandbox.record")
+    parser.add_argument("only", nargs="?", choices=["stories", "twin"])
+    only = parser.parse_args().only
     for major in (2, 3):
-        lines = [
-            json.dumps({"scene": name, "now": scene["now"], "path": path, "body": body})
-            for name, scene in record(major).items()
-            for path, body in scene["responses"].items()
-        ]
-        (RECORDINGS / f"airflow{major}.jsonl").write_text("\n".join(lines) + "\n")
+        if only != "twin":
+            save_stories(major)
+        if only != "stories":
+            with Airflow(major, ["twin"]) as airflow:
+                airflow.wait_until_settled()
+                save_twin(airflow, twin.play(airflow))
 
 
 if __name__ == "__main__":

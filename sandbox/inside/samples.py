@@ -54,9 +54,8 @@ def sensor(task_id, dag_id, target=None, *, hours=0, poke_interval=AN_HOUR, **ar
         external_dag_id=dag_id,
         external_task_id=target,
         execution_delta=timedelta(hours=hours),
-        mode="reschedule",
         poke_interval=poke_interval,
-        **arguments,
+        **{"mode": "reschedule"} | arguments,
     )
 
 

@@ -4,12 +4,14 @@ import json
 import re
 from base64 import b64encode
 from datetime import datetime
+from itertools import chain
 from threading import Lock
 from urllib.parse import parse_qs, unquote
 
 import httpx
 
-from tests.fake_airflow import rows
+from tests.fake_airflow.logs import log_text
+from tests.fake_airflow.rows import Rows
 
 URL, USERNAME, PASSWORD = "https://airflow.example.com", "bot", "airflow-secret-pw"
 _BASIC = "Basic " + b64encode(f"{USERNAME}:{PASSWORD}".encode()).decode()
@@ -22,7 +24,11 @@ class Refusal(Exception):
 
 
 class FakeAirflow:
-    """`requests` lists (method, path). `routes` may be added to. Changing `token` expires it."""
+    """`requests` lists (method, path). Changing `token` expires it.
+
+    `routes` maps a method and a path's pattern to a function of the query or body, and the
+    pattern's groups. It returns JSON or an httpx.Response, or raises Refusal.
+    """
 
     def __init__(self, world, major=3):
         self.world = world
@@ -31,21 +37,26 @@ class FakeAirflow:
         self.token = "token-1"
         self.forbidden = set()  # DAG ids that the account may not read.
         self.requests = []
+        self.rows = Rows(world, major)
         self._lock = Lock()
+        assets = "datasets" if major == 2 else "assets"
         self.routes = {
             "GET /health" if major == 2 else "GET /monitor/health": self._health,
             "GET /dags": self._dags,
             "GET /importErrors": self._import_errors,
-            "GET /pools": self._pools,
+            "GET /pools": lambda asked: self.page("pools", self.rows.pools(), asked, dict),
+            "POST /pools": self._add_pool,
+            f"GET /{assets}": lambda asked: self.page(assets, [], asked, dict),
+            "GET /dags/([^/]+)": lambda _, d: self.rows.dags([self.dag(d)])[0],
+            "PATCH /dags/([^/]+)": self._pause,
+            "POST /dags/([^/]+)/dagRuns": self._trigger,
             "GET /dags/~/dagRuns/~/taskInstances": self._instances,
             "POST /dags/~/dagRuns/~/taskInstances/list": self._instances,
             "POST /dags/~/dagRuns/list": self._runs,
             "GET /dags/([^/]+)/dagRuns": lambda asked, d: self._runs(asked | {"dag_ids": [d]}),
-            "GET /dags/([^/]+)/details": lambda _, d: rows.details_row(self.dag(d), major),
-            "GET /dags/([^/]+)/tasks": lambda _, d: {"tasks": rows.task_rows(self.dag(d))},
-            "GET /dags/([^/]+)/dagRuns/([^/]+)": lambda _, *run: rows.run_row(
-                self.run(*run), major
-            ),
+            "GET /dags/([^/]+)/details": lambda _, d: self.rows.details(self.dag(d)),
+            "GET /dags/([^/]+)/tasks": lambda _, d: self.rows.tasks(self.dag(d)),
+            "GET /dags/([^/]+)/dagRuns/([^/]+)": lambda _, *run: self.rows.run(self.run(*run)),
             rf"GET {_TASK}/logs/(\d+)": self._log,
             f"GET {_TASK}/xcomEntries": self._xcom_keys,
             f"GET {_TASK}/xcomEntries/([^/]+)": self._xcom,
@@ -90,7 +101,8 @@ class FakeAirflow:
             return {"version": self.version}
         if path == ("/login/" if self.major == 2 else "/auth/token"):
             return self._log_in(request)
-        for route, answer in self.routes.items():
+        added = [extension.routes(self) for extension in self.world.extensions]
+        for route, answer in chain.from_iterable(each.items() for each in [*added, self.routes]):
             if match := re.fullmatch(route.replace(" ", f" {api}"), f"{request.method} {path}"):
                 self._check_login(request)
                 return answer(
@@ -118,49 +130,58 @@ class FakeAirflow:
         if not sent & accepted:
             raise Refusal(401, "Not authenticated")
 
-    def _page(self, name, items, asked, row, capped=True):
+    def page(self, name, items, asked, row, capped=True):
         offset = int(asked.get("offset", asked.get("page_offset", 0)))
         limit = int(asked.get("limit", asked.get("page_limit", 100)))
         limit = min(limit, 100) if capped and "page_limit" not in asked else limit
         return {name: list(map(row, items[offset : offset + limit])), "total_entries": len(items)}
 
     def _health(self, _):
-        def part(name):
-            stopped = name in self.world.stopped
-            heartbeat = self.world.clock if stopped else self.world.now
-            status = "unhealthy" if stopped else "healthy"
-            return {"status": status, f"latest_{name}_heartbeat": rows.iso(heartbeat)}
-
-        names = ("scheduler", "triggerer", "dag_processor")
-        return {"metadatabase": {"status": "healthy"}} | {name: part(name) for name in names}
+        return self.rows.health()
 
     def _dags(self, asked):
         dags = [dag for name, dag in sorted(self.world.dags.items()) if name not in self.forbidden]
-        return self._page("dags", dags, asked, lambda dag: rows.dag_row(dag, self.major))
+        page = self.page("dags", dags, asked, lambda dag: dag)
+        return page | {"dags": self.rows.dags(page["dags"])}
+
+    def _pause(self, body, dag_id):
+        self.dag(dag_id).paused = body["is_paused"]
+        return self.rows.dags([self.dag(dag_id)])[0]
+
+    def _trigger(self, body, dag_id):
+        date = body.get("logical_date")
+        undated = self.world.now if self.major == 2 else None
+        run = self.world.trigger(
+            self.dag(dag_id).dag_id,
+            datetime.fromisoformat(date) if date else undated,
+            run_id=body.get("dag_run_id"),
+            conf=body.get("conf", {}),
+            note=body.get("note"),
+            triggered_by="rest_api",
+            triggering_user_name=USERNAME,
+        )
+        return self.rows.run(run)
 
     def _import_errors(self, asked):
         errors = [
             {
-                "filename": rows.file_name(name, self.major),
+                "filename": f"/opt/airflow/dags/{name}" if self.major == 2 else name,
                 "stack_trace": trace,
-                "timestamp": rows.iso(self.world.now),
+                "timestamp": self.rows.time(self.world.now),
             }
             for name, trace in self.world.import_errors.items()
         ]
-        return self._page("import_errors", errors, asked, dict)
+        return self.page("import_errors", errors, asked, dict)
 
-    def _pools(self, asked):
-        taken = [each.pool for each in self.world.instances if each.state in ("running", "queued")]
-        pools = [
-            {"name": name, "slots": slots, "open_slots": slots - taken.count(name)}
-            for name, slots in self.world.pools.items()
-        ]
-        return self._page("pools", pools, asked, dict)
+    def _add_pool(self, body):
+        self.world.pools[body["name"]] = body["slots"]
+        return self.rows.pools()[-1]
 
     def _visible_runs(self, asked):
         if self.forbidden & set(asked.get("dag_ids", ())):
             raise Refusal(403)
         dated = within(asked, "execution_date" if self.major == 2 else "logical_date")
+        due = within(asked, "run_after")
         in_dags, in_runs = among(asked, "dag_ids"), among(asked, "dag_run_ids")
         return [
             run
@@ -169,12 +190,13 @@ class FakeAirflow:
             and in_dags(dag_id)
             and in_runs(run.run_id)
             and dated(run.logical_date)
+            and due(run.run_after)
         ]
 
     def _runs(self, asked):
         in_states, ended = among(asked, "states"), within(asked, "end_date")
         runs = [run for run in self._visible_runs(asked) if in_states(run.state) and ended(run.end)]
-        return self._page("dag_runs", runs, asked, lambda run: rows.run_row(run, self.major))
+        return self.page("dag_runs", runs, asked, self.rows.run) | self._no_cursors()
 
     def _instances(self, asked):
         in_tasks, in_states = among(asked, "task_ids"), among(asked, "state")
@@ -188,28 +210,34 @@ class FakeAirflow:
             and ended(each.end)
             and updated(each.updated)
         ]
-        return self._page("task_instances", found, asked, self.row, capped=self.major == 3)
+        page = self.page("task_instances", found, asked, self.row, capped=self.major == 3)
+        return page | self._no_cursors()
+
+    def _no_cursors(self):
+        names = ("next_cursor", "previous_cursor", "total_entries_limit")
+        return dict.fromkeys(names if self.major == 3 else ())
 
     def row(self, instance):
-        return rows.instance_row(self.world, instance, self.major)
+        return self.rows.instance(instance)
 
     def _one_instance(self, _, dag_id, run_id, task_id, index):
         return self.row(self.instance({"map_index": index or -1}, dag_id, run_id, task_id))
 
     def _log(self, asked, dag_id, run_id, task_id, number):
-        entries = self.instance(asked, dag_id, run_id, task_id).logs.get(int(number))
-        return httpx.Response(200, text=rows.log_text(entries, self.major))
+        instance = self.instance(asked, dag_id, run_id, task_id)
+        if self.major == 3 and int(number) > self.rows.try_number(instance):
+            raise Refusal(404, "TaskInstance not found")
+        return httpx.Response(200, text=log_text(instance.logs.get(int(number)), self.major))
 
     def _xcom_keys(self, asked, *ids):
-        return self._page(
-            "xcom_entries", list(self.instance(asked, *ids).xcoms), asked, lambda key: {"key": key}
-        )
+        entries = list(self.rows.xcoms(self.instance(asked, *ids)))
+        return self.page("xcom_entries", entries, asked, lambda key: {"key": key})
 
     def _xcom(self, asked, dag_id, run_id, task_id, key):
-        xcoms = self.instance(asked, dag_id, run_id, task_id).xcoms
+        xcoms = self.rows.xcoms(self.instance(asked, dag_id, run_id, task_id))
         if key not in xcoms:
             raise Refusal(404, "XCom entry not found")
-        return {"key": key, "value": xcoms[key]}
+        return xcoms[key]
 
 
 def arguments(request):

@@ -1,7 +1,7 @@
 """The endpoint that clears task instances, with the defaults and the traps of each version."""
 
 from tests.fake_airflow.api import Refusal
-from tests.fake_airflow.world import RED
+from tests.fake_airflow.dags import RED
 
 _COMMON = {"dry_run", "dag_run_id", "task_ids", "only_failed", "reset_dag_runs"}
 _SINCE = {"run_on_latest_version": "3.1", "prevent_running_task": "3.2"}
