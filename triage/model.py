@@ -169,15 +169,15 @@ class Finding:
     @property
     def latest(self) -> datetime:
         """When it last failed or began to wait."""
-        return max((each.at for each in self.occurrences), default=self.since)
+        return max((occurrence.at for occurrence in self.occurrences), default=self.since)
 
 
 @dataclass(frozen=True, kw_only=True)
 class RecordedRuns:
-    """Something that an open bug records, which is looked up however old it is."""
+    """The runs of one subject that an open bug records, which are looked up however old."""
 
     subject: Subject
-    first: datetime  # The range of its `Occurrence.date`s; `Finding.since` if it has none.
+    first: datetime  # The range of its runs' logical dates; `Finding.since` if it has none.
     last: datetime
 
     def covers(self, date: datetime) -> bool:
@@ -187,7 +187,7 @@ class RecordedRuns:
 
 @dataclass(frozen=True, kw_only=True)
 class Recovery:
-    """What was seen of a watched subject that is now well."""
+    """What was seen of a recorded subject that is green again."""
 
     seen: Literal["succeeded", "skipped", "no longer exists", "imports", "runs", "is healthy"]
     at: datetime | None = None
@@ -208,7 +208,7 @@ class SetAside:
 class Diagnosis:
     """Everything that is wrong in one Airflow at one time.
 
-    A watched subject with neither a finding nor a recovery is in between: running again, muted,
+    A recorded subject with neither a finding nor a recovery is in between: running again, muted,
     or now blocked by something else.
     """
 

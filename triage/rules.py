@@ -6,7 +6,7 @@ from datetime import date
 from fnmatch import fnmatchcase
 from typing import Any
 
-from triage.model import Policy
+from triage.model import Message, Policy
 from triage.settings import Rule, Settings
 
 DEFAULT_RULES = (
@@ -17,6 +17,7 @@ DEFAULT_RULES = (
     Rule(tag=("triage/latest_only",), latest_only=True),
     *(Rule(tag=(f"impact/tier_{tier}",), tier=tier) for tier in (3, 2, 1)),
 )
+_MATCHERS = ("dag", "task", "tag", "owner")
 _EFFECTS = [effect.name for effect in fields(Policy)]
 
 
@@ -49,15 +50,11 @@ class Rules:
 
     def describe(
         self, effect: str, dag_id: str, tags: Sequence[str], owner: str, task_id: str = ""
-    ) -> str:
-        """The matchers of the rule that set an effect, such as `tag triage/no_triage`."""
+    ) -> Message:
+        """Name the rule that set an effect by its matchers, such as `tag triage/no_triage`."""
         *_, rule = (r for r in self._matching(dag_id, tags, owner, task_id) if getattr(r, effect))
-        matchers = [
-            f"{name} {', '.join(globs)}"
-            for name in ("dag", "task", "tag", "owner")
-            if (globs := getattr(rule, name))
-        ]
-        return " and ".join(matchers) + (f", until {rule.until}" if rule.until else "")
+        matchers = {name: globs for name in _MATCHERS if (globs := getattr(rule, name))}
+        return Message("set_aside.rule", matchers=matchers, until=rule.until)
 
     def _matching(self, dag_id: str, tags: Sequence[str], owner: str, task_id: str) -> list[Rule]:
         key = dag_id, tuple(tags), owner

@@ -145,6 +145,6 @@ def test_bad_input_changes_nothing(broken, clear, clearing, arguments, message):
 
 def test_airflows_client_is_imported_only_for_a_write(major):
     """It takes over a second."""
-    code = "import sys, triage.cli.clear_job; sys.exit('airflow_client' in sys.modules)"
+    code = "import sys, triage.cli.clear; sys.exit('airflow_client' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,23 +1,29 @@
 """Diagnoses a fake Airflow without the command line."""
 
-import httpx
+import respx
 
 from tests.fake_airflow import PASSWORD, URL, USERNAME
 from triage.airflow.connect import connect
-from triage.diagnosis.trace import trace
+from triage.diagnosis import diagnose as diagnosis
 from triage.model import RecordedRuns
 from triage.settings import Settings
-from triage.snapshot.survey import Survey
+from triage.snapshot.fetcher import Fetcher
+from triage.templating import wording_in
 
 
 def diagnose(airflow, recorded_runs=(), now=None, **settings):
     """`airflow` is anything with a `handle` for httpx requests."""
     login = {"url": URL, "username": USERNAME, "password": PASSWORD}
     settings = Settings(airflow=login, **settings)
-    with connect(settings, httpx.MockTransport(airflow.handle)) as client:
-        return Survey(client, settings, now).settle(
-            lambda seen: trace(seen, settings, recorded_runs)
-        )
+    with respx.mock(assert_all_called=False) as router:
+        router.route().mock(side_effect=airflow.handle)
+        with connect(settings) as client:
+            fetcher = Fetcher(client, settings, now)
+            return fetcher.evaluate(lambda seen: diagnosis.diagnose(seen, settings, recorded_runs))
+
+
+def said(message):
+    return wording_in(None)(message)
 
 
 def by_title(diagnosis):
@@ -28,7 +34,7 @@ def blocked(finding):
     return {".".join(filter(None, (each.dag_id, each.task_id))) for each in finding.blocks}
 
 
-def watches_of(diagnosis):
+def recorded_runs_of(diagnosis):
     """What bugs would record of these findings."""
     ranges = {
         f.subject: [each.logical_date for each in f.occurrences] or [f.since]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.fake_airflow.world import DAY
-from triage.diagnosis.schedules import runs_between
+from triage.snapshot.schedules import runs_between
 
 
 def risks(triage, **options):

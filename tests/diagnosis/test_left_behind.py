@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.diagnosis.harness import blocked, by_title, diagnose, watches_of
+from tests.diagnosis.harness import blocked, by_title, diagnose, recorded_runs_of
 from tests.fake_airflow import story
 from tests.fake_airflow.world import RED
 from triage.model import Subject
@@ -28,7 +28,7 @@ def fix(world, *names):
 def test_what_is_left_behind_stays_under_the_task_that_failed(world, airflow, has_bug):
     """Even a sensor that awaited a task downstream of it."""
     world.play()
-    recorded_runs = watches_of(diagnose(airflow)) if has_bug else []
+    recorded_runs = recorded_runs_of(diagnose(airflow)) if has_bug else []
     fix(world, "ingest")
 
     diagnosis = diagnose(airflow, recorded_runs)
@@ -61,7 +61,7 @@ def test_marking_a_task_as_a_success_leaves_the_rest_behind(world, airflow):
 def test_leaving_the_window_is_not_recovery(world, airflow):
     del world.dags["export"]
     world.play(days_ago=20)
-    recorded_runs = watches_of(diagnose(airflow, lookback="30d"))
+    recorded_runs = recorded_runs_of(diagnose(airflow, lookback="30d"))
     assert not diagnose(airflow).findings
 
     (still_red,) = diagnose(airflow, recorded_runs).findings
@@ -84,7 +84,7 @@ def test_old_failures_that_no_bug_records_stay_out_of_the_report(world, airflow)
     world.breaks("other.work")
     world.play(days_ago=20)
     recorded_runs = [
-        each for each in watches_of(diagnose(airflow, lookback="30d")) if each.subject == LOAD
+        each for each in recorded_runs_of(diagnose(airflow, lookback="30d")) if each.subject == LOAD
     ]
 
     assert list(by_title(diagnose(airflow, recorded_runs))) == ["ingest.load"]
@@ -92,7 +92,7 @@ def test_old_failures_that_no_bug_records_stay_out_of_the_report(world, airflow)
 
 def test_a_task_that_is_running_again_is_not_yet_well(world, airflow):
     world.play()
-    recorded_runs = watches_of(diagnose(airflow))
+    recorded_runs = recorded_runs_of(diagnose(airflow))
     world.breaks("ingest.load", state="running")
     world.clear([each for each in world.instances if each.state != "success"])
     world.settle()
@@ -117,7 +117,7 @@ def test_later_runs_passing_is_noted_but_is_not_recovery(world, airflow):
 def test_what_no_longer_exists_is_said_to(world, airflow, gone):
     world.dags = {"ingest": world.dags["ingest"]}
     world.play(days_ago=20)
-    recorded_runs = watches_of(diagnose(airflow, lookback="30d"))
+    recorded_runs = recorded_runs_of(diagnose(airflow, lookback="30d"))
     if gone == "task":
         world.dags["ingest"].tasks = {}
     elif gone == "dag":
@@ -131,7 +131,7 @@ def test_what_no_longer_exists_is_said_to(world, airflow, gone):
 @pytest.mark.parametrize("hidden_by", ["permission", "import error"])
 def test_what_cannot_be_seen_is_not_said_to_be_gone(world, airflow, hidden_by):
     world.play(days_ago=20)
-    recorded_runs = watches_of(diagnose(airflow, lookback="30d"))
+    recorded_runs = recorded_runs_of(diagnose(airflow, lookback="30d"))
     if hidden_by == "permission":
         airflow.forbidden.add("ingest")
     else:

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.diagnosis.harness import blocked, by_title, diagnose, watches_of
+from tests.diagnosis.harness import blocked, by_title, diagnose, recorded_runs_of, said
 from tests.fake_airflow import story
 from tests.fake_airflow.world import DAY
 
@@ -27,7 +27,7 @@ def test_a_stopped_scheduler_is_one_finding_for_every_late_dag(world, airflow):
     assert summary(diagnosis) == {"scheduler": ("platform", "scheduler_stopped")}
     assert {each.dag_id for each in diagnosis.findings[0].blocks} == set(world.dags)
     world.stopped.clear()
-    assert diagnose(airflow, watches_of(diagnosis)).recoveries
+    assert diagnose(airflow, recorded_runs_of(diagnosis)).recoveries
 
 
 def test_a_stopped_triggerer_holds_deferred_tasks(world, airflow):
@@ -98,7 +98,9 @@ def test_an_import_error_takes_its_dag_and_those_that_await_it(world, airflow):
     assert finding.cause.exception == "NameError"
     assert "dashboard.refresh" in blocked(finding)
     world.dags["ingest"].removed, world.import_errors = False, {}
-    assert diagnose(airflow, watches_of(diagnosis)).recoveries[finding.subject].seen == "imports"
+    assert (
+        diagnose(airflow, recorded_runs_of(diagnosis)).recoveries[finding.subject].seen == "imports"
+    )
 
 
 def time_out(world, name):
@@ -160,7 +162,7 @@ def test_a_task_that_does_not_get_going_says_why(world, airflow, state, slots, r
     (finding,) = diagnose(airflow).findings
 
     assert finding.reason == reason
-    assert ("pool default_pool" in finding.verdict) == (reason == "pool_full")
+    assert ("pool default_pool" in said(finding.verdict)) == (reason == "pool_full")
     assert reason != "retrying" or finding.cause.exception == "KeyError"
 
 
@@ -171,7 +173,7 @@ def test_what_is_frozen_in_a_paused_dag_is_filed_only_if_it_blocks_a_live_one(wo
     up.paused = True
 
     (frozen,) = diagnose(airflow).findings
-    assert (frozen.reason, "paused" in frozen.withheld) == ("paused", True)
+    assert (frozen.reason, "paused" in said(frozen.withheld)) == ("paused", True)
 
     world.dag("down").sensor("wait", "up.work")
     world.play()

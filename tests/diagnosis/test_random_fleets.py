@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from tests.diagnosis.harness import blocked, by_title, diagnose, watches_of
+from tests.diagnosis.harness import blocked, by_title, diagnose, recorded_runs_of
 from tests.fake_airflow import FakeAirflow, random_world
 from tests.fake_airflow.world import FINISHED, RED
 
@@ -85,7 +85,7 @@ def test_clearing_one_dag_at_a_time_never_makes_a_new_problem(seed):
     for dag in world.dags.values():
         dag.tags.clear()
     airflow = FakeAirflow(world, major=2 + seed % 2)
-    recorded_runs = watches_of(diagnose(airflow))
+    recorded_runs = recorded_runs_of(diagnose(airflow))
     recorded = {watch.subject for watch in recorded_runs}
     world.mend()
 

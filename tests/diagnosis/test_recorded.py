@@ -6,7 +6,7 @@ from functools import cache
 import pytest
 
 from sandbox.stories import FAKE_SECRET, STORY, TROUBLE
-from tests.diagnosis.harness import blocked, by_title, diagnose, watches_of
+from tests.diagnosis.harness import blocked, by_title, diagnose, recorded_runs_of, said
 from tests.diagnosis.recorded import RecordedAirflow
 
 ROOTS = [*STORY.roots, *TROUBLE.roots]
@@ -15,7 +15,7 @@ ROOTS = [*STORY.roots, *TROUBLE.roots]
 @cache
 def diagnosis_of(major, scene="settled", later=timedelta(hours=7), with_bugs=False):
     airflow = RecordedAirflow(major, scene)
-    recorded_runs = watches_of(diagnosis_of(major)) if with_bugs else ()
+    recorded_runs = recorded_runs_of(diagnosis_of(major)) if with_bugs else ()
     return diagnose(airflow, recorded_runs, now=airflow.now + later)
 
 
@@ -53,10 +53,10 @@ def test_a_finding_has_its_context(major):
     assert (occurrence.try_number, occurrence.run_type, load.policy.tier) == (1, "scheduled", 1)
     assert load.notes.startswith("The vendor renames")
     assert [each.map_index for each in found["regions.copy.region"].occurrences] == [1]
-    assert (
-        "execution_delta=timedelta(hours=4) would match" in found["forecast.wait_for_load"].verdict
+    assert "execution_delta=timedelta(hours=4) would match" in said(
+        found["forecast.wait_for_load"].verdict
     )
-    assert "pool warehouse" in found["warehouse.crunch"].verdict
+    assert "pool warehouse" in said(found["warehouse.crunch"].verdict)
 
 
 def test_a_dag_whose_run_never_comes_is_overdue(major):

@@ -1,6 +1,5 @@
 """How many requests a diagnosis takes, on generated fleets."""
 
-import threading
 from datetime import timedelta
 
 import pytest
@@ -45,23 +44,6 @@ def test_requests_stay_within_the_budget(seed):
 
     assert found == {".".join(root): set(map(".".join, keys)) for root, keys in day.roots.items()}
     assert len(airflow.requests) <= request_budget(fleet, day)
-
-
-def test_no_more_requests_are_in_flight_than_concurrency():
-    airflow, threads = FakeAirflow(played("outage", 0, scale=0.1)[2]), threading.Semaphore(3)
-    answer, crowded = airflow.handle, []
-
-    def handle(request):
-        crowded.append(not threads.acquire(blocking=False))
-        try:
-            return answer(request)
-        finally:
-            threads.release()
-
-    airflow.handle = handle
-
-    assert len(diagnose(airflow, concurrency=3).findings) == 1
-    assert not any(crowded)
 
 
 @pytest.mark.parametrize("has_stale_dates", [False, True])

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.diagnosis.harness import by_title, diagnose, watches_of
+from tests.diagnosis.harness import by_title, diagnose, recorded_runs_of, said
 from tests.fake_airflow import story
 from triage.diagnosis.notes import triage_notes
 
@@ -23,7 +23,7 @@ def test_a_muted_dag_is_set_aside_with_its_rule(airflow, alone):
     diagnosis = diagnose(airflow)
 
     assert not diagnosis.findings
-    assert {(each.task_id, each.rule) for each in diagnosis.set_aside} == {
+    assert {(each.task_id, said(each.rule)) for each in diagnosis.set_aside} == {
         ("work", "muted (tag triage/no_triage)"),
         ("after", "muted (tag triage/no_triage)"),
     }
@@ -63,7 +63,7 @@ def test_a_muted_root_that_blocks_others_goes_to_the_first_blocked_owner(world, 
 
 def test_in_a_latest_only_dag_a_later_success_is_recovery(world, airflow, alone):
     alone.tags = ["triage/latest_only"]
-    recorded_runs = watches_of(diagnose(airflow))
+    recorded_runs = recorded_runs_of(diagnose(airflow))
     world.mend()
     world.play()
 
@@ -138,4 +138,4 @@ def test_triage_notes_are_found_under_each_usual_heading(doc, notes):
 def test_a_dag_whose_tags_are_not_known_is_not_filed(world, airflow, alone):
     del world.dags["solo"]
 
-    assert "confidential" in diagnose(airflow).findings[0].withheld
+    assert "confidential" in said(diagnose(airflow).findings[0].withheld)

@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from tests.diagnosis.harness import blocked, by_title, diagnose
+from tests.diagnosis.harness import blocked, by_title, diagnose, said
 from tests.fake_airflow.world import DAY
-from triage.diagnosis.verdicts import as_timedelta
+from triage.diagnosis.sensors import as_timedelta
 
 HOUR = timedelta(hours=1)
 
@@ -31,7 +31,7 @@ def test_a_sensor_that_awaits_another_date_is_not_blamed_on_the_failure(world, a
 
     assert not found["up.work"].blocks
     assert (found["down.wait"].reason, blocked(found["down.wait"])) == ("no_such_run", {"down.use"})
-    assert "execution_delta=timedelta(hours=4) would match" in found["down.wait"].verdict
+    assert "execution_delta=timedelta(hours=4) would match" in said(found["down.wait"].verdict)
 
 
 def test_a_missing_run_on_the_schedule_is_not_blamed_on_the_delta_alone(world, airflow):
@@ -43,7 +43,7 @@ def test_a_missing_run_on_the_schedule_is_not_blamed_on_the_delta_alone(world, a
     world.dags["up"].paused = False
     world.dags["up"].next_date += DAY
 
-    assert "may have been skipped" in only(diagnose(airflow)).verdict
+    assert "may have been skipped" in said(only(diagnose(airflow)).verdict)
 
 
 def test_a_wait_counts_from_the_first_poke_not_the_last(world, airflow):
@@ -91,7 +91,7 @@ def test_a_sensor_is_not_stuck_before_its_target_is_due(world, airflow):
     diagnosis = diagnose(airflow)
 
     assert not diagnosis.findings
-    assert [(each.task_id, "not due" in each.rule) for each in diagnosis.set_aside] == [
+    assert [(each.task_id, "not due" in said(each.rule)) for each in diagnosis.set_aside] == [
         ("wait", True)
     ]
 
@@ -143,7 +143,7 @@ def test_a_task_named_without_its_group_gets_a_hint(world, airflow):
 
     finding = only(diagnose(airflow))
 
-    assert (finding.reason, "It does have checks.check" in finding.verdict) == (
+    assert (finding.reason, "It does have checks.check" in said(finding.verdict)) == (
         "no_such_task",
         True,
     )
@@ -167,7 +167,7 @@ def test_a_sensor_whose_log_is_gone_is_reported_but_not_guessed_at(world, airflo
 
     diagnosis = diagnose(airflow)
 
-    assert "log of sensor down.wait is missing" in by_title(diagnosis)["down.wait"].withheld
+    assert "log of sensor down.wait is missing" in said(by_title(diagnosis)["down.wait"].withheld)
     assert not diagnosis.complete
 
 

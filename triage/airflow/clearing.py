@@ -66,15 +66,15 @@ def _requests(
 
     `only_failed` is on wherever it can be, so that what someone else has just cleared is spared.
     """
-    whole = grouped(in_run, lambda each: each.key.task_id)
+    whole = grouped(in_run, lambda ti: ti.key.task_id)
     tasks: list[TaskRef] = []
     fitting = {True, False}
-    for task_id, some in grouped(chosen, lambda each: each.key.task_id).items():
+    for task_id, some in grouped(chosen, lambda ti: ti.key.task_id).items():
         refs: list[TaskRef] = [task_id]
-        fits = {False, all(each.is_red for each in some)}
+        fits = {False, all(ti.is_red for ti in some)}
         if len(some) < len(whole[task_id]):
             if abilities_of(airflow).picks_map_indexes:
-                refs = [(task_id, each.key.map_index) for each in some]
+                refs = [(task_id, ti.key.map_index) for ti in some]
             else:
                 fits = {True}
         if not fitting & fits:
@@ -110,8 +110,8 @@ def _validated(fields: dict[str, Any], tasks: Sequence[TaskRef]) -> dict[str, An
     from airflow_client.client import ClearTaskInstancesBody, ClearTaskInstancesBodyTaskIdsInner
 
     refs = [
-        ClearTaskInstancesBodyTaskIdsInner(each if isinstance(each, str) else list(each))
-        for each in tasks
+        ClearTaskInstancesBodyTaskIdsInner(task if isinstance(task, str) else list(task))
+        for task in tasks
     ]
     body = ClearTaskInstancesBody(**fields, task_ids=refs).model_dump(exclude_unset=True)
-    return body | {"task_ids": [each.to_dict() for each in refs]}
+    return body | {"task_ids": [ref.to_dict() for ref in refs]}

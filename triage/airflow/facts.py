@@ -25,11 +25,34 @@ class RunKey(NamedTuple):
     run_id: str
 
 
+class TaskKey(NamedTuple):
+    """A task, or with no task id a whole DAG."""
+
+    dag_id: str
+    task_id: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.dag_id}.{self.task_id}" if self.task_id else self.dag_id
+
+
 class TaskInstanceKey(NamedTuple):
     dag_id: str
     run_id: str
     task_id: str
     map_index: int = -1
+
+    @property
+    def run(self) -> RunKey:
+        return RunKey(self.dag_id, self.run_id)
+
+    @property
+    def task(self) -> TaskKey:
+        return TaskKey(self.dag_id, self.task_id)
+
+    @property
+    def unmapped(self) -> "TaskInstanceKey":
+        """The key that all of the task's map indexes in this run share."""
+        return self._replace(map_index=-1)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -40,6 +63,10 @@ class SensorTarget:
     task_ids: tuple[str, ...] = ()
     group_id: str | None = None
     dates: tuple[datetime, ...] = ()  # Empty where Airflow does not say.
+
+    @property
+    def is_whole_run(self) -> bool:
+        return not self.task_ids and not self.group_id
 
     def covers(self, task_id: str) -> bool:
         if self.group_id:
@@ -62,16 +89,16 @@ class TaskInstance:
     operator: str = ""
     try_number: int = 0
     queued: datetime | None = None
-    start: datetime | None = None
-    end: datetime | None = None
+    start_date: datetime | None = None
+    end_date: datetime | None = None
     has_host: bool = True  # A worker has taken it up.
     pool: str = "default_pool"
     target: SensorTarget | None = None  # Airflow keeps it only for a sensor's recent runs.
-    triggers: str | None = None  # The DAG that a TriggerDagRunOperator starts.
+    trigger_dag_id: str | None = None  # The DAG that a TriggerDagRunOperator starts.
 
     @property
     def run(self) -> RunKey:
-        return RunKey(self.key.dag_id, self.key.run_id)
+        return self.key.run
 
     @property
     def is_red(self) -> bool:
@@ -103,22 +130,24 @@ class TaskInstance:
     @property
     def changed(self) -> datetime:
         """The latest time that Airflow gives for it."""
-        return max(filter(None, (self.queued, self.start, self.end)), default=self.logical_date)
+        return max(
+            filter(None, (self.queued, self.start_date, self.end_date)), default=self.logical_date
+        )
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class DagRun:
     key: RunKey
     state: str
-    logical_date: datetime  # As for Instance.
+    logical_date: datetime  # As for TaskInstance.
     due: datetime  # The earliest that it could have started.
-    start: datetime | None = None
-    end: datetime | None = None
+    start_date: datetime | None = None
+    end_date: datetime | None = None
     scheduled: bool = True
 
     @property
     def began(self) -> datetime:
-        return self.start or self.due
+        return self.start_date or self.due
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -159,7 +188,7 @@ class Task:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Wait:
+class SensorWait:
     """What a sensor's log says of its wait."""
 
     began: datetime | None = None  # None when the log is missing.

@@ -56,12 +56,12 @@ def instance(row: Json) -> TaskInstance:
         operator=intern(row.get("operator") or ""),
         try_number=row.get("try_number") or 0,
         queued=moment(row.get("queued_when") or row.get("scheduled_when")),
-        start=moment(row.get("start_date")),
-        end=moment(row.get("end_date")),
+        start_date=moment(row.get("start_date")),
+        end_date=moment(row.get("end_date")),
         has_host=bool(row.get("hostname")),
         pool=intern(row.get("pool") or "default_pool"),
         target=_target(rendered, (row.get("trigger") or {}).get("kwargs") or ""),
-        triggers=_identifier(rendered.get("trigger_dag_id")),
+        trigger_dag_id=_identifier(rendered.get("trigger_dag_id")),
     )
 
 
@@ -104,8 +104,8 @@ def run(row: Json) -> DagRun:
         state=row["state"],
         logical_date=date,
         due=moment(earliest or (row.get("data_interval_end") if scheduled else None)) or date,
-        start=moment(row.get("start_date")),
-        end=moment(row.get("end_date")),
+        start_date=moment(row.get("start_date")),
+        end_date=moment(row.get("end_date")),
         scheduled=scheduled,
     )
 

@@ -13,7 +13,7 @@ Span = tuple[datetime, datetime]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Choice:
+class ChosenRuns:
     """Runs chosen by id or by logical date, whatever their state."""
 
     run_ids: tuple[str, ...] = ()
@@ -24,9 +24,9 @@ class Choice:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class ClearRequest:
     subjects: tuple[Subject, ...] = ()
-    choice: Choice = Choice()  # If empty, the runs that are broken.
+    chosen: ChosenRuns = ChosenRuns()  # If empty, the runs that are broken.
     recorded: tuple[RecordedRuns, ...] = ()  # If given, only the runs in these ranges.
     downstream: bool = True
     recursive: bool = True
@@ -34,15 +34,17 @@ class Request:
     wait: bool = False
 
 
-def choose(run_ids: list[str], dates: list[str], since: str | None, until: str | None) -> Choice:
-    spans = [_span("--date", each) for each in dates]
+def choose_runs(
+    run_ids: list[str], dates: list[str], since: str | None, until: str | None
+) -> ChosenRuns:
+    spans = [_span("--date", day) for day in dates]
     if since is not None or until is not None:
         first = EARLIEST if since is None else _span("--since", since)[0]
         last = LATEST if until is None else _span("--until", until)[1]
         if first > last:
             raise UsageError("--since is later than --until")
         spans.append((first, last))
-    return Choice(run_ids=tuple(run_ids), spans=tuple(spans))
+    return ChosenRuns(run_ids=tuple(run_ids), spans=tuple(spans))
 
 
 def _span(flag: str, text: str) -> Span:
@@ -53,7 +55,7 @@ def _span(flag: str, text: str) -> Span:
             first, last = datetime.combine(day, time.min), datetime.combine(day, time.max)
         except ValueError:
             first = last = datetime.fromisoformat(text)
-        first, last = (each if each.tzinfo else each.replace(tzinfo=UTC) for each in (first, last))
+        first, last = (end if end.tzinfo else end.replace(tzinfo=UTC) for end in (first, last))
         if EARLIEST <= first <= LATEST:
             return first, last
     except ValueError:

@@ -5,138 +5,172 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from triage.airflow.client import Airflow
 from triage.airflow.facts import RunKey, TaskInstance, TaskInstanceKey
-from triage.clearing.apply import Clearer
-from triage.clearing.order import behind
-from triage.clearing.plan import Plan
-from triage.clearing.progress import Progress, progress_by_run
-from triage.model import Cause
+from triage.clearing.apply import Clearer, held_back
+from triage.clearing.plan import ClearPlan
+from triage.grouping import grouped
+from triage.model import Cause, Message
 from triage.settings import Settings
-from triage.snapshot.questions import CauseOf, Snapshot, Unreadable, for_each
-from triage.snapshot.survey import Survey
-from triage.text import plural
+from triage.snapshot.deployment import Deployment
+from triage.snapshot.fetcher import Fetcher
+from triage.snapshot.questions import FailedRuns, InstancesOf, OpenRuns
+from triage.snapshot.snapshot import Snapshot, Unreadable, for_each
+from triage.templating import wording_in
 
 log = logging.getLogger(__name__)
 
 FIRST_PAUSE_SECONDS = 2.0
 LONGEST_PAUSE_SECONDS = 30.0
 _PAUSE_SHARE = 0.05  # Of the time waited so far.
-_BLIND_LOOKS = 3  # In a row, before it gives up on a server that does not answer.
+_FAILED_LOOKS = 3  # In a row, before it gives up on a server that does not answer.
 _CAUSES = 5
 _CLOCK_SKEW = timedelta(hours=1)
 
 
+class Progress(NamedTuple):
+    green: list[TaskInstance]
+    failed: list[TaskInstance]  # They are red, or were cut off by the end of their run.
+    unfinished: list[TaskInstance]
+    open_runs: list[RunKey]  # These are still worth a look.
+
+
 @dataclass(frozen=True, kw_only=True)
-class Ending:
+class WaitResult:
     how: Literal["green", "failed", "timed_out"]
     progress: Progress
     causes: tuple[tuple[TaskInstance, Cause | None], ...] = ()  # Of the first that failed.
 
 
 def clear_and_wait(
-    airflow: Airflow, settings: Settings, plan: Plan, clearer: Clearer, limit: timedelta
-) -> Ending:
-    watch = _Watch(airflow, settings, plan, limit)
+    airflow: Airflow, settings: Settings, plan: ClearPlan, clearer: Clearer, limit: timedelta
+) -> WaitResult:
+    watcher = _Watcher(airflow, settings, plan, limit)
     root_dags = {key.dag_id for key in plan.starts}
-    elsewhere = {each.key for each in plan.to_clear if each.key.dag_id not in root_dags}
-    later = elsewhere | behind(plan, lambda before, _: before in elsewhere)
-    to_run = [key for key, fate in plan.fates.items() if fate.will_run]
-    roots = {key for key in plan.starts if plan.fates[key].will_run and key not in later}
+    elsewhere = {ti.key for ti in plan.to_clear if ti.key.dag_id not in root_dags}
+    later = elsewhere | held_back(plan, lambda before, _: before in elsewhere)
+    to_run = [key for key, decision in plan.decisions.items() if decision.will_run]
+    roots = {
+        key.unmapped for key in plan.starts if plan.decisions[key].will_run and key not in later
+    }
 
-    clearer.clear([each for each in plan.to_clear if each.key not in later])
+    clearer.clear([ti for ti in plan.to_clear if ti.key not in later])
     if elsewhere:
-        tasks = {key[:3] for key in roots}
-        progress = watch.until(
+        progress = watcher.until(
             [key for key in to_run if key not in later and key.dag_id in root_dags],
-            lambda now: not any(each.key[:3] in tasks for each in now.unfinished),
-            "Other DAGs wait for the root",
+            lambda now: not any(ti.key.unmapped in roots for ti in now.unfinished),
+            "clear.waiting_for_root",
         )
-        unwell = [*progress.failed, *(i for i in progress.unfinished if i.key[:3] in tasks)]
-        unwell_tasks = {each.key[:3] for each in unwell}
-        held = behind(plan, lambda before, _: before[:3] in unwell_tasks)
-        freed = later - held
-        clearer.clear([each for each in plan.to_clear if each.key in freed])
-        if unwell:
-            return watch.ending(progress)
-    return watch.ending(watch.until(to_run, lambda now: bool(now.failed) or not now.open_runs))
+        not_green = {ti.key.unmapped for ti in progress.failed}
+        not_green |= {ti.key.unmapped for ti in progress.unfinished} & roots
+        freed = later - held_back(plan, lambda before, _: before.unmapped in not_green)
+        clearer.clear([ti for ti in plan.to_clear if ti.key in freed])
+        if not_green:
+            return watcher.result(progress)
+    return watcher.result(
+        watcher.until(to_run, lambda now: bool(now.failed) or not now.open_runs, "clear.waiting")
+    )
 
 
-class _Watch:
-    def __init__(self, airflow: Airflow, settings: Settings, plan: Plan, limit: timedelta) -> None:
+class _Watcher:
+    def __init__(
+        self, airflow: Airflow, settings: Settings, plan: ClearPlan, limit: timedelta
+    ) -> None:
         self._airflow = airflow
         self._settings = settings
         self._plan = plan
         self._limit = limit.total_seconds()
         self._began = time.monotonic()
         self._began_at = datetime.now(UTC) - _CLOCK_SKEW
-        self._ignored = plan.seen - {key for key, fate in plan.fates.items() if fate.will_run}
 
     def until(
-        self,
-        keys: Collection[TaskInstanceKey],
-        is_over: Callable[[Progress], bool],
-        label: str = "Waiting",
+        self, keys: Collection[TaskInstanceKey], is_over: Callable[[Progress], bool], code: str
     ) -> Progress:
         """Look again and again, until it is over or the time is up."""
         by_run: dict[RunKey, Progress] = {}
-        blind, said = 0, ""
+        watched = grouped(keys, lambda key: key.run)
+        failed_looks, said = 0, ""
         while True:
-            look = partial(
-                progress_by_run, watched=keys, ignored=self._ignored, began=self._began_at
-            )
             try:
-                by_run |= self._survey().settle(look)
+                by_run |= self._fetcher().evaluate(lambda snapshot: self._look(snapshot, watched))
+                failed_looks = 0
             except Unreadable as error:
-                if (blind := blind + 1) == _BLIND_LOOKS or (self._seconds_left <= 0 and not by_run):
+                failed_looks += 1
+                if failed_looks == _FAILED_LOOKS or (self._seconds_left <= 0 and not by_run):
                     raise
                 log.warning("%s; still waiting", error)
-            else:
-                blind = 0
-            progress = sum(by_run.values(), Progress())
-            if (not blind and is_over(progress)) or self._seconds_left <= 0:
+            progress = _together(by_run.values())
+            if (not failed_looks and is_over(progress)) or self._seconds_left <= 0:
                 return progress
-            if by_run:
-                keys = [key for key in keys if key[:2] in progress.open_runs]
-                if said != (said := f"{label}: {_counts(progress)}"):
-                    log.info("%s", said)
+            for run in by_run.keys() - set(progress.open_runs):
+                watched.pop(run, None)
+            total = len(progress.green) + len(progress.failed) + len(progress.unfinished)
+            message = Message(code, green=len(progress.green), total=total)
+            if by_run and said != (said := wording_in(self._settings.templates)(message)):
+                log.info("%s", said)
             waited = self._limit - self._seconds_left
             pause = min(max(FIRST_PAUSE_SECONDS, waited * _PAUSE_SHARE), LONGEST_PAUSE_SECONDS)
             time.sleep(max(0, min(pause, self._seconds_left)))
 
-    def ending(self, progress: Progress) -> Ending:
+    def result(self, progress: Progress) -> WaitResult:
         if not progress.failed:
-            return Ending(how="timed_out" if progress.unfinished else "green", progress=progress)
-        place = {key[:3]: at for at, key in enumerate(self._plan.fates)}
-        failed = sorted(progress.failed, key=lambda each: place[each.key[:3]])
-        first = ([each for each in failed if each.state == "failed"] or failed)[:_CAUSES]
-        causes = self._survey().settle(lambda seen: for_each(first, partial(_cause, seen)))
-        return Ending(
-            how="failed", progress=progress, causes=tuple(zip(first, causes, strict=True))
-        )
+            return WaitResult(
+                how="timed_out" if progress.unfinished else "green", progress=progress
+            )
+        position = {key.unmapped: number for number, key in enumerate(self._plan.decisions)}
+        failed = sorted(progress.failed, key=lambda ti: position[ti.key.unmapped])
+        first = ([ti for ti in failed if ti.state == "failed"] or failed)[:_CAUSES]
+
+        def causes_in(snapshot: Snapshot) -> list[Cause | None]:
+            questions = map(Deployment(snapshot, self._settings).cause_question, first)
+            return for_each(questions, lambda q: snapshot.ask_or(q, None) if q else None)
+
+        causes = tuple(zip(first, self._fetcher().evaluate(causes_in), strict=True))
+        return WaitResult(how="failed", progress=progress, causes=causes)
+
+    def _look(
+        self, snapshot: Snapshot, watched: dict[RunKey, list[TaskInstanceKey]]
+    ) -> dict[RunKey, Progress]:
+        # Runs are read first. One that had failed by then has no instance still on its way.
+        lists = for_each((OpenRuns(), FailedRuns(self._began_at)), snapshot.ask)
+        open_runs, failed_runs = ({run.key for run in runs} for runs in lists)
+
+        def of_run(run: RunKey) -> Progress:
+            whole = snapshot.ask(InstancesOf(run))
+            timed_out = run in failed_runs and not any(ti.is_red for ti in whole)
+
+            def stage(ti: TaskInstance) -> str:
+                if ti.is_unfinished:
+                    return "failed" if run in failed_runs else "unfinished"
+                return "failed" if ti.is_red or (timed_out and ti.state == "skipped") else "green"
+
+            # Tasks are watched whole, since a mapped one may expand anew when it re-runs.
+            task_ids, untouched = {key.task_id for key in watched[run]}, self._plan.untouched
+            own = (ti for ti in whole if ti.key.task_id in task_ids and ti.key not in untouched)
+            stages = grouped(own, stage)
+            # The scheduler closes a run a moment after its last task.
+            is_closing = run in open_runs and not any(ti.is_unfinished for ti in whole)
+            still_open = [run] if stages["unfinished"] or is_closing else []
+            return Progress(stages["green"], stages["failed"], stages["unfinished"], still_open)
+
+        return dict(zip(watched, for_each(watched, of_run), strict=True))
 
     @property
     def _seconds_left(self) -> float:
         return self._limit - (time.monotonic() - self._began)
 
-    def _survey(self) -> Survey:
+    def _fetcher(self) -> Fetcher:
         # The deadline is for one look at Airflow, not for the wait.
         self._airflow.http.restart_deadline()
-        return Survey(self._airflow, self._settings)
+        return Fetcher(self._airflow, self._settings)
 
 
-def _cause(snapshot: Snapshot, instance: TaskInstance) -> Cause | None:
-    if instance.state != "failed" or not instance.try_number:
-        return None
-    try:
-        return snapshot.ask(CauseOf(instance.key, instance.try_number))
-    except Unreadable:
-        return None
-
-
-def _counts(progress: Progress) -> str:
-    total = len(progress.green) + len(progress.failed) + len(progress.unfinished)
-    return f"{len(progress.green):,} of {plural(total, 'task instance')} green"
+def _together(parts: Collection[Progress]) -> Progress:
+    return Progress(
+        green=[ti for part in parts for ti in part.green],
+        failed=[ti for part in parts for ti in part.failed],
+        unfinished=[ti for part in parts for ti in part.unfinished],
+        open_runs=[run for part in parts for run in part.open_runs],
+    )

@@ -8,9 +8,18 @@ from typing import Annotated
 
 import typer
 
+from triage import bugzilla
+from triage.airflow.connect import connect
 from triage.cli import console
 from triage.cli.options import Config, Lookback, PlainFormat, StuckAfter, TextOrJson
-from triage.errors import UsageError
+from triage.diagnosis.explain import Explanation, explain_task
+from triage.errors import ServerError, UsageError
+from triage.filing import BugSummary, read_known_bugs
+from triage.logs import diagnose_log
+from triage.model import Subject
+from triage.reporting.explanation import render_cause, render_explanation
+from triage.settings import Settings
+from triage.snapshot.fetcher import Fetcher
 
 _CHUNK_BYTES = 256 * 1024
 
@@ -33,20 +42,31 @@ def explain(
 ) -> None:
     """Show why a task is red or waiting, or the cause in a saved log."""
     if log and not (dag or run):
-        return _explain_log(log, form, config)
+        _explain_log(log, form, config)
+        return
     if log or not dag:
         raise UsageError("give either a DAG and a task, or --log FILE")
-
-    from triage.cli.explain_task import explain_task
-
     settings = console.begin(config, lookback=lookback, stuck_after=stuck_after)
-    return explain_task(settings, dag, task, run, form)
+    with console.progress("Connecting"), connect(settings) as airflow:
+        fetcher = Fetcher(airflow, settings)
+        found = fetcher.evaluate(lambda snapshot: explain_task(snapshot, settings, dag, task, run))
+        bugs, problems = {}, [gap.error for gap in found.gaps]
+        try:
+            bugs = _bugs(found, settings) if settings.bugzilla.url else {}
+        except ServerError as error:
+            problems.append(str(error))
+    console.emit(render_explanation(found, bugs, form, settings))
+    console.finish(dict.fromkeys(problems))
+
+
+def _bugs(explanation: Explanation, settings: Settings) -> dict[Subject, BugSummary]:
+    with bugzilla.connect(settings) as tracker:
+        known = read_known_bugs(tracker, settings, explanation.now)
+    subjects = [explanation.subject, *(root.finding.subject for root in explanation.roots)]
+    return {subject: bug for subject in subjects if (bug := known.bug_for(subject))}
 
 
 def _explain_log(log: Path, form: PlainFormat, config: Path | None) -> None:
-    from triage.logs import diagnose_log
-    from triage.reporting.explanation import render_cause
-
     settings = console.begin(config)
     try:
         with ExitStack() as stack:

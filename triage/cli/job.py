@@ -10,14 +10,14 @@ from triage import bugzilla, filing
 from triage.airflow.connect import connect
 from triage.cli import console
 from triage.cli.start_up import warming_up
-from triage.diagnosis.trace import trace
+from triage.diagnosis.diagnose import diagnose
 from triage.errors import TriageError
 from triage.reporting.report import Report
 from triage.reporting.selection import Selection
 from triage.settings import Settings
 from triage.settings.sources import require
+from triage.snapshot.fetcher import Fetcher
 from triage.snapshot.questions import AllDags
-from triage.snapshot.survey import Survey
 
 
 def open_bugzilla(settings: Settings, stack: ExitStack) -> bugzilla.Bugzilla:
@@ -36,11 +36,13 @@ def do_job(settings: Settings, selection: Selection, *, writes: bool) -> Report:
         known = filing.read_known_bugs(tracker, settings, now) if tracker else None
 
         airflow.http.restart_deadline()
-        survey = Survey(airflow, settings, now)
+        fetcher = Fetcher(airflow, settings, now)
         recorded_runs = known.recorded_runs if known else ()
         with warming_up():
-            diagnosis = survey.settle(lambda snapshot: trace(snapshot, settings, recorded_runs))
-        selection.check(survey.snapshot.ask(AllDags()), recorded_runs)
+            diagnosis = fetcher.evaluate(
+                lambda snapshot: diagnose(snapshot, settings, recorded_runs)
+            )
+        selection.check(fetcher.snapshot.ask(AllDags()), recorded_runs)
 
         if tracker:
             tracker.http.restart_deadline()

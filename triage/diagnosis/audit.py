@@ -4,68 +4,56 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import chain
-from typing import Any, Literal
+from statistics import median_low
+from typing import Any, NamedTuple
 
 from triage.airflow.facts import Dag, DagRun, TaskInstance
-from triage.diagnosis.schedules import MOST_COUNTED, runs_between
-from triage.durations import format_duration
+from triage.model import Gap, Message
 from triage.settings import Settings
 from triage.snapshot.deployment import HISTORY_SPANS, Deployment
-from triage.snapshot.questions import (
-    DetailsOf,
-    HasRun,
-    RunHistory,
-    Snapshot,
-    TaskHistory,
-    TasksOf,
-    Unreadable,
-    for_each,
-)
-from triage.text import format_time, plural
-
-Check = Literal["never_unpaused", "not_due_yet", "scheduled_early", "unreachable_owner"]
+from triage.snapshot.questions import DetailsOf, HasRun, RunHistory, TaskHistory, TasksOf
+from triage.snapshot.schedules import MOST_COUNTED, runs_between
+from triage.snapshot.snapshot import Snapshot, all_of, for_each
 
 _WORTH_MOVING = timedelta(minutes=1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Risk:
-    check: Check
     dag_id: str | None
     owner: str
-    text: str
-    facts: Mapping[str, Any]  # What the text says, for programs.
+    message: Message  # Its name is the name of the check.
+    facts: Mapping[str, Any]  # What the message says, for programs.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Audit:
     risks: tuple[Risk, ...]
-    owners: Mapping[str, list[str]]  # The DAGs of each.
-    gaps: tuple[str, ...]
+    owners: Mapping[str, list[str]]  # The DAGs of each owner.
+    gaps: tuple[Gap, ...]
+
+
+class _UsualWait(NamedTuple):
+    """How long after a sensor's run starts its target usually finishes."""
+
+    length: timedelta
+    task_id: str
+    target: str
 
 
 def audit_airflow(snapshot: Snapshot, settings: Settings) -> Audit:
     deployment = Deployment(snapshot, settings)
     dags = [
-        d
-        for d in deployment.dags.values()
-        if not d.removed and not deployment.policy(d.dag_id).mute
+        dag
+        for dag in deployment.dags.values()
+        if not dag.removed and not deployment.policy(dag.dag_id).mute
     ]
-
-    def check(dag: Dag) -> list[Risk]:
-        try:
-            return _never_unpaused(deployment, dag) if dag.paused else _live(deployment, dag)
-        except Unreadable as error:
-            deployment.gaps[str(error)] = None
-            return []
-
+    risks = all_of(dags, lambda dag: (_never_unpaused if dag.paused else _live)(deployment, dag))
     owners: dict[str, list[str]] = {}
     for dag in dags:
         for owner in () if dag.paused else dag.owners:
             owners.setdefault(owner, []).append(dag.dag_id)
-    return Audit(
-        risks=tuple(chain(*for_each(dags, check))), owners=owners, gaps=tuple(deployment.gaps)
-    )
+    return Audit(risks=tuple(risks), owners=owners, gaps=tuple(sorted(snapshot.gaps)))
 
 
 def unreachable_owners(
@@ -75,105 +63,95 @@ def unreachable_owners(
 ) -> list[Risk]:
     """`working` picks out the addresses that are accounts which can log in."""
     addresses = {owner: addresses_of(owner) for owner in sorted(owners)}
-    accounts = working(set(chain(*addresses.values())))
+    accounts = set(working(set(chain(*addresses.values()))))
     return [
         Risk(
-            check="unreachable_owner",
             dag_id=None,
             owner=owner,
-            text=(
-                f"Bugzilla has no working account {' or '.join(mine)}."
-                if mine
-                else "This is not an address."
-            )
-            + f" Map it under `owners`, or bugs for {plural(len(owners[owner]), 'DAG')} go to the"
-            " component's default assignee.",
+            message=Message("audit.unreachable_owner", addresses=own, dags=owners[owner]),
             facts={"dags": owners[owner]},
         )
-        for owner, mine in addresses.items()
-        if not set(mine) & set(accounts)
+        for owner, own in addresses.items()
+        if accounts.isdisjoint(own)
     ]
 
 
-def _risk(deployment: Deployment, check: Check, dag: Dag, text: str, **facts: Any) -> list[Risk]:
+def _risk(deployment: Deployment, dag: Dag, message: Message, **facts: Any) -> list[Risk]:
     owner = deployment.owner(dag.dag_id)
-    return [Risk(check=check, dag_id=dag.dag_id, owner=owner, text=text, facts=facts)]
+    return [Risk(dag_id=dag.dag_id, owner=owner, message=message, facts=facts)]
 
 
 def _never_unpaused(deployment: Deployment, dag: Dag) -> list[Risk]:
     if deployment.ask(HasRun(dag.dag_id)):
         return []
-    details, count = deployment.ask(DetailsOf(dag.dag_id)), None
-    if details is None or dag.next_due is None or dag.next_due > deployment.now:
-        count, effect = 0, "would start no run now"
-    elif not details.catchup:
-        count, effect = 1, "would start 1 run"
-    else:
-        # end_date limits logical dates, which may come an interval before the due times.
-        lag = dag.next_due - (dag.next_date or dag.next_due)
-        last = min(deployment.now, details.end_date + lag) if details.end_date else deployment.now
-        count = runs_between(dag.schedule or "", details.timezone, dag.next_due, last)
-        runs = plural(count, "run") + " or more" * (count == MOST_COUNTED) if count else "every run"
-        effect = f"would catch up {runs}, from {format_time(dag.next_date or dag.next_due)} on"
-    text = f"It is paused and has never run. Unpausing it {effect}."
-    return _risk(deployment, "never_unpaused", dag, text, catch_up_runs=count)
+    details, now = deployment.ask(DetailsOf(dag.dag_id)), deployment.now
+    count: int | None = 0
+    catches_up_from = None
+    if details and dag.next_due and dag.next_due <= now:
+        count = 1
+        if details.catchup:
+            catches_up_from = dag.next_date or dag.next_due
+            # end_date limits logical dates, which may come an interval before the due times.
+            lag = dag.next_due - catches_up_from
+            last = min(now, details.end_date + lag) if details.end_date else now
+            count = runs_between(dag.schedule or "", details.timezone, dag.next_due, last)
+    message = Message(
+        "audit.never_unpaused",
+        runs=count,
+        or_more=count == MOST_COUNTED,
+        catches_up_from=catches_up_from,
+    )
+    return _risk(deployment, dag, message, catch_up_runs=count)
 
 
 def _live(deployment: Deployment, dag: Dag) -> list[Risk]:
-    if deployment.ask(RunHistory(dag.dag_id, deployment.now - HISTORY_SPANS[0])):
+    now = deployment.now
+    if deployment.ask(RunHistory(dag.dag_id, now - HISTORY_SPANS[0])):
         return _scheduled_early(deployment, dag)
-    if dag.next_due is None or dag.next_due <= deployment.now or deployment.ask(HasRun(dag.dag_id)):
+    if dag.next_due is None or dag.next_due <= now or deployment.ask(HasRun(dag.dag_id)):
         return []
-    text = (
-        f"Its first run is not due until {format_time(dag.next_due)}, "
-        f"in {format_duration(dag.next_due - deployment.now)}."
-    )
-    return _risk(deployment, "not_due_yet", dag, text, first_run=dag.next_due)
+    message = Message("audit.not_due_yet", first_run=dag.next_due, wait=dag.next_due - now)
+    return _risk(deployment, dag, message, first_run=dag.next_due)
 
 
 def _scheduled_early(deployment: Deployment, dag: Dag) -> list[Risk]:
     tasks = (deployment.ask(TasksOf(dag.dag_id)) or {}).values()
     sensors = [task.task_id for task in tasks if "ExternalTaskSensor" in task.operator]
-    waits = [each for each in for_each(sensors, lambda s: _usual_lead(deployment, dag, s)) if each]
-    if not waits or max(waits)[0] < _WORTH_MOVING:
+    waits = for_each(sensors, lambda task_id: _usual_wait(deployment, dag, task_id))
+    longest = max(filter(None, waits), default=None)
+    if not longest or longest.length < _WORTH_MOVING:
         return []
-    lead, sensor, target = max(waits)
-    text = (
-        f"It usually starts {format_duration(lead)} before {target} finishes, which {sensor} "
-        "waits for. A later schedule, with a matching execution_delta, would save that wait."
+    return _risk(
+        deployment,
+        dag,
+        Message("audit.scheduled_early", **longest._asdict()),
+        task_id=longest.task_id,
+        awaits=longest.target,
+        usual_wait_seconds=round(longest.length.total_seconds()),
     )
-    facts = {"task_id": sensor, "awaits": target, "usual_wait_seconds": round(lead.total_seconds())}
-    return _risk(deployment, "scheduled_early", dag, text, **facts)
 
 
-def _usual_lead(
-    deployment: Deployment, dag: Dag, task_id: str
-) -> tuple[timedelta, str, str] | None:
-    """How long after the sensor's run starts its target usually finishes, with their names."""
-    since, runs = deployment.now - HISTORY_SPANS[0], deployment.snapshot.runs
-    passed = [
-        each
-        for each in deployment.ask(TaskHistory(dag.dag_id, task_id, since))
-        if each.state == "success" and each.run in runs and runs[each.run].scheduled
-    ]
-    target = next((each.target for each in passed if each.target), None)
-    if not target or _median(e.changed - runs[e.run].began for e in passed) < _WORTH_MOVING:
+def _usual_wait(deployment: Deployment, dag: Dag, task_id: str) -> _UsualWait | None:
+    since = deployment.now - HISTORY_SPANS[0]
+    runs = deployment.ask(RunHistory(dag.dag_id, since))
+    began = {run.key: run.began for run in runs if run.scheduled}
+    history = deployment.ask(TaskHistory(dag.dag_id, task_id, since))
+    passed = [ti for ti in history if ti.state == "success" and ti.run in began]
+    target = next((ti.target for ti in passed if ti.target), None)
+    if not target or _median(ti.changed - began[ti.run] for ti in passed) < _WORTH_MOVING:
         return None
     # The sensor may have been slow for its own reasons, so its target's times decide.
     finished: Iterable[TaskInstance | DagRun] = deployment.ask(RunHistory(target.dag_id, since))
-    if target.task_ids or target.group_id:
-        names = filter(target.covers, deployment.ask(TasksOf(target.dag_id)) or ())
-        finished = chain(
-            *for_each(names, lambda n: deployment.ask(TaskHistory(target.dag_id, n, since)))
-        )
-    ends = [each.end for each in finished if each.end and each.state == "success"]
-    leads = (
-        max((end for end in ends if end <= each.changed), default=since) - runs[each.run].began
-        for each in passed
+    if not target.is_whole_run:
+        task_ids = filter(target.covers, deployment.ask(TasksOf(target.dag_id)) or ())
+        finished = all_of(task_ids, lambda t: deployment.ask(TaskHistory(target.dag_id, t, since)))
+    ends = [fact.end_date for fact in finished if fact.end_date and fact.state == "success"]
+    waits = (
+        max((end for end in ends if end <= ti.changed), default=since) - began[ti.run]
+        for ti in passed
     )
-    return _median(leads), task_id, str(target)
+    return _UsualWait(_median(waits), task_id, str(target))
 
 
 def _median(spans: Iterable[timedelta]) -> timedelta:
-    ordered = sorted(spans)
-    return ordered[(len(ordered) - 1) // 2]
+    return timedelta(seconds=median_low(span.total_seconds() for span in spans))

@@ -1,39 +1,28 @@
 """Traces one task to its roots, and reads as little as it can about the rest of the fleet."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import chain
 from typing import Any
 
 from triage.airflow.facts import RunKey, TaskInstance, TaskInstanceKey
-from triage.diagnosis.blocked import place_of
-from triage.diagnosis.findings import finding_of, severity
+from triage.diagnosis.findings import finding_of, worst_first
 from triage.diagnosis.graph import Graph
 from triage.diagnosis.steps import Cleared, Node, Root
 from triage.errors import UsageError
 from triage.grouping import grouped
-from triage.model import Finding, Subject
+from triage.model import Finding, Gap, Subject
 from triage.settings import Settings
 from triage.snapshot.deployment import HISTORY_SPANS, Deployment
 from triage.snapshot.names import find_task
-from triage.snapshot.questions import (
-    DetailsOf,
-    FieldsOf,
-    Question,
-    Snapshot,
-    TaskHistory,
-    Unreadable,
-    XcomKeysOf,
-    for_each,
-)
+from triage.snapshot.questions import DetailsOf, RenderedFieldsOf, TaskHistory, XcomKeysOf
+from triage.snapshot.snapshot import Question, Snapshot, for_each
 
 _HISTORY_RUNS = 7
 
 
 @dataclass(frozen=True, kw_only=True)
-class Link:
+class ChainLink:
     """One stop on the way from the task to a root."""
 
     dag_id: str
@@ -43,9 +32,9 @@ class Link:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trail:
-    chain: tuple[Link, ...]  # From the task to the root.
-    finding: Finding  # For this run alone, so without what it blocks and the tier that gives.
+class ExplainedRoot:
+    chain: tuple[ChainLink, ...]  # It leads from the task to the root.
+    finding: Finding  # It is for this run alone, so it lacks what it blocks and their tier.
     fields: Mapping[str, str]
     xcom_keys: tuple[str, ...]
 
@@ -56,20 +45,20 @@ class Explanation:
     dag_id: str
     task_id: str
     owner: str
-    instance: TaskInstance | None  # The one that is explained. None if it has no recent run.
-    trails: tuple[Trail, ...]
-    history: tuple[TaskInstance, ...]  # Newest first; of each run, its worst map index.
-    gaps: tuple[str, ...]
+    instance: TaskInstance | None  # None if the task has no recent run.
+    roots: tuple[ExplainedRoot, ...]
+    history: tuple[TaskInstance, ...]  # The worst map index of each run, newest first.
+    gaps: tuple[Gap, ...]
 
     @property
     def subject(self) -> Subject:
         return Subject("task", self.dag_id, self.task_id)
 
 
-def explain(
+def explain_task(
     snapshot: Snapshot, settings: Settings, dag: str, task: str | None, run_id: str | None = None
 ) -> Explanation:
-    """Explains the given run, or else the latest in which the task is red, or else waiting."""
+    """Explain the given run, or else the latest in which the task is red, or else waiting."""
     deployment = Deployment(snapshot, settings)
     likely: list[Question[Any]] = (
         [DetailsOf(dag), TaskHistory(dag, task, deployment.now - HISTORY_SPANS[0])] if task else []
@@ -78,85 +67,78 @@ def explain(
         dag_id, task_id = find_task(snapshot, dag, task)
     history = _history(deployment, dag_id, task_id)
     if run_id is None:
-        instance = min(history, key=_how_well, default=None)
+        instance = min(history, key=_red_first, default=None)
     elif in_run := deployment.in_run(RunKey(dag_id, run_id), [task_id]):
-        instance = min(in_run, key=_how_well)
+        instance = min(in_run, key=_red_first)
     else:
         recent = f"; its latest is {history[0].key.run_id}" if history else ""
         raise UsageError(f"{dag_id}.{task_id} has no run {run_id}{recent}")
-    trails = _trails(Graph(deployment), instance) if instance else []
+    roots = _roots_of(Graph(deployment), instance) if instance else []
     return Explanation(
         now=deployment.now,
         dag_id=dag_id,
         task_id=task_id,
         owner=deployment.owner(dag_id, task_id),
         instance=instance,
-        trails=tuple(sorted(trails, key=lambda trail: severity(trail.finding))),
+        roots=tuple(sorted(roots, key=lambda root: worst_first(root.finding))),
         history=tuple(history[:_HISTORY_RUNS]),
-        gaps=tuple(deployment.gaps),
+        gaps=tuple(sorted(snapshot.gaps)),
     )
 
 
-def _how_well(instance: TaskInstance) -> int:
-    return 0 if instance.is_red else 1 if instance.is_unfinished else 2
+def _red_first(instance: TaskInstance) -> tuple[bool, bool]:
+    return not instance.is_red, not instance.is_unfinished
 
 
 def _history(deployment: Deployment, dag_id: str, task_id: str) -> list[TaskInstance]:
     for span in HISTORY_SPANS:
         found = list(deployment.ask(TaskHistory(dag_id, task_id, deployment.now - span)))
-        if not any(each.is_red for each in found):
-            # What has not started has no dates to be found by.
-            runs = deployment.open_runs.get(dag_id, ())
-            found += chain(*for_each(runs, lambda run: deployment.in_run(run.key, [task_id])))
+        if not any(ti.is_red for ti in found):
+            found += deployment.in_open_runs(dag_id, task_id)
         if found:
             break
-    worst = [min(some, key=_how_well) for some in grouped(found, lambda each: each.run).values()]
-    return sorted(worst, key=lambda each: each.logical_date, reverse=True)
+    worst = [min(in_run, key=_red_first) for in_run in grouped(found, lambda ti: ti.run).values()]
+    return sorted(worst, key=lambda ti: ti.logical_date, reverse=True)
 
 
-def _trails(graph: Graph, instance: TaskInstance) -> list[Trail]:
+def _roots_of(graph: Graph, instance: TaskInstance) -> list[ExplainedRoot]:
     graph.grow([instance.key])
-    by_subject = grouped(graph.resolve().roots.items(), lambda item: item[1].subject)
-    return for_each(by_subject.values(), lambda roots: _trail(graph, instance.key, dict(roots)))
+    found, _ = graph.find_roots()
+    by_subject = grouped(found.items(), lambda item: item[1].subject)
+    return for_each(by_subject.values(), lambda roots: _explain(graph, instance.key, dict(roots)))
 
 
-def _trail(graph: Graph, start: TaskInstanceKey, roots: dict[Node, Root]) -> Trail:
-    deployment, (node, root) = graph.deployment, next(iter(roots.items()))
-    fields: Mapping[str, str] = {}
-    xcom_keys: tuple[str, ...] = ()
-    extras = (FieldsOf(root.instance.key), XcomKeysOf(root.instance.key)) if root.instance else None
-    with deployment.snapshot.along_with(extras or ()):
+def _explain(graph: Graph, start: TaskInstanceKey, roots: dict[Node, Root]) -> ExplainedRoot:
+    snapshot, (node, root) = graph.deployment.snapshot, next(iter(roots.items()))
+    key = root.instance and root.instance.key
+    with snapshot.along_with([RenderedFieldsOf(key), XcomKeysOf(key)] if key else []):
         finding = finding_of(graph, root.subject, roots)
-    if extras:
-        fields = deployment.ask_or(extras[0], {})
-        with suppress(Unreadable):  # A small role may not read XComs.
-            xcom_keys = tuple(deployment.ask(extras[1]))
-    return Trail(
-        chain=tuple(filter(None, (_link(graph, each) for each in _path(graph, start, node)))),
+    chain = (_chain_link(graph, stop) for stop in _shortest_path(graph, start, node))
+    return ExplainedRoot(
+        chain=tuple(filter(None, chain)),
         finding=replace(finding, blocks=(), policy=replace(finding.policy, tier=None)),
-        fields=fields,
-        xcom_keys=xcom_keys,
+        fields=snapshot.ask_or(RenderedFieldsOf(key), {}) if key else {},
+        xcom_keys=tuple(snapshot.ask_or(XcomKeysOf(key), ())) if key else (),
     )
 
 
-def _path(graph: Graph, start: Node, root: Node) -> list[Node]:
-    """A shortest one: the walk down from the root meets each node after its best link."""
+def _shortest_path(graph: Graph, start: Node, root: Node) -> list[Node]:
+    """The walk down from the root meets each node after the holder that is nearest to the root."""
     order = {node: position for position, node in enumerate(graph.downstream([root]))}
     path = [start]
     while path[-1] != root:
-        path.append(min(order.keys() & graph.steps[path[-1]].links, key=order.__getitem__))
+        path.append(min(order.keys() & graph.steps[path[-1]].held_by, key=order.__getitem__))
     return path
 
 
-def _link(graph: Graph, node: Node) -> Link | None:
-    if not (place := place_of(graph, node)):
+def _chain_link(graph: Graph, node: Node) -> ChainLink | None:
+    if not (task := graph.listed_as(node)):
         return None
-    fact = graph.instance(node.key if isinstance(node, Cleared) else node)
-    run = graph.deployment.snapshot.runs[node] if isinstance(node, RunKey) else None
-    shown = fact or run
-    return Link(
-        dag_id=place.dag_id,
-        task_id=place.task_id or None,
-        run_id=shown.key.run_id if shown else None,
-        state=shown.state if shown else "not started",
+    instance = graph.instance(node.key if isinstance(node, Cleared) else node)
+    fact = graph.deployment.snapshot.runs[node] if isinstance(node, RunKey) else instance
+    return ChainLink(
+        dag_id=task.dag_id,
+        task_id=task.task_id or None,
+        run_id=fact.key.run_id if fact else None,
+        state=fact.state if fact else "not started",
     )

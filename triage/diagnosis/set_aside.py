@@ -1,99 +1,83 @@
 """Decides which roots the rules make nobody's problem."""
 
 from collections.abc import Mapping
-from datetime import datetime
 from pathlib import PurePosixPath
 
-from triage.airflow.facts import RunKey
-from triage.diagnosis.blocked import Place, owner_and_policy, place_of, run_ids
+from triage.airflow.facts import RunKey, TaskKey
+from triage.diagnosis.blocked import run_ids
 from triage.diagnosis.graph import Graph
-from triage.diagnosis.recovery import later_success
 from triage.diagnosis.steps import Cleared, Node, Root
 from triage.grouping import grouped
-from triage.model import Message, SetAside, Subject
+from triage.model import Message, SetAside
 from triage.snapshot.deployment import Deployment
-from triage.snapshot.questions import Unreadable, for_each
+from triage.snapshot.snapshot import Unreadable, for_each
 
 
-def excuses(graph: Graph, node: Node, root: Root) -> dict[Node, str] | None:
-    """A rule for the root and for each node under it; None if any one of them has no rule.
+def rules_that_set_aside(graph: Graph, node: Node, root: Root) -> dict[Node, Message] | None:
+    """Return a rule for the root and for each node under it, or None if one of them has no rule.
 
     So a muted or superseded failure still counts while it blocks something that is triaged.
     """
+    deployment, root_task = graph.deployment, graph.listed_as(node)
     if root.subject.scope == "platform":
         return None
-    deployment, home = graph.deployment, place_of(graph, node)
-    shown: dict[Node, Place] = {
-        each: place
-        for each in graph.downstream([node])
-        if (place := place_of(graph, each)) and not isinstance(each, Cleared)
-    }
     if root.subject.scope == "file":
-        muted = (
-            deployment.policy(dag_id).mute
-            for dag_id in dag_ids_of_file(deployment, root.subject.name)
-        )
-        if not all(muted):
+        dag_ids = dag_ids_of_file(deployment, root.subject.name)
+        if not all(deployment.policy(dag_id).mute for dag_id in dag_ids):
             return None
+    listed: dict[Node, TaskKey] = {
+        held: task
+        for held in graph.downstream([node])
+        if (task := graph.listed_as(held)) and not isinstance(held, Cleared)
+    }
 
-    def rule_for(each: Node) -> str | None:
-        place = shown[each]
-        owner, policy = owner_and_policy(deployment, place)
-        if home and home.dag_id == place.dag_id:
+    def rule_for(held: Node) -> Message | None:
+        task = listed[held]
+        owner, policy = deployment.owner_and_policy(task)
+        if root_task and root_task.dag_id == task.dag_id:
             # Muting a task mutes what it blocks of its owner's in the same DAG.
-            home_owner, home_policy = owner_and_policy(deployment, home)
-            if home_policy.mute and home_owner == owner:
-                place, policy = home, home_policy
+            root_owner, root_policy = deployment.owner_and_policy(root_task)
+            if root_policy.mute and root_owner == owner:
+                task, policy = root_task, root_policy
         if policy.mute:
-            effect, words = "mute", "muted"
-        elif policy.latest_only and (_superseded(graph, node) or _superseded(graph, each)):
-            effect, words = "latest_only", "a later run succeeded, and only the latest counts"
+            effect = "mute"
+        elif policy.latest_only and (_is_superseded(graph, node) or _is_superseded(graph, held)):
+            effect = "latest_only"
         else:
             return None
-        tags = deployment.dag(place.dag_id).tags
-        return f"{words} ({deployment.rules.describe(effect, place.dag_id, tags, owner, place.task_id)})"  # noqa: E501
+        return Message(f"set_aside.{effect}", rule=deployment.rule_that_set(effect, task))
 
     # Usually the nearest has no rule, and nothing more need be asked.
-    if shown and rule_for(next(iter(shown))) is None:
+    if listed and rule_for(next(iter(listed))) is None:
         return None
-    rules = dict(zip(shown, for_each(shown, rule_for), strict=True))
-    return None if None in rules.values() else {each: str(rule) for each, rule in rules.items()}
+    rules = {h: rule for h, rule in zip(listed, for_each(listed, rule_for), strict=True) if rule}
+    return rules if len(rules) == len(listed) else None
 
 
 def dag_ids_of_file(deployment: Deployment, file: str) -> list[str]:
-    """Its last known DAGs. For a file that never imported, rules match its name instead."""
+    """Return its last known DAGs. For a file that never imported, rules match its name instead."""
     return [dag.dag_id for dag in deployment.dags_in(file)] or [PurePosixPath(file).stem]
 
 
-def _superseded(graph: Graph, node: Node) -> bool:
-    deployment, place = graph.deployment, place_of(graph, node)
-    date: datetime
-    if instance := graph.instance(node):
-        date = instance.logical_date
-    elif isinstance(node, RunKey):
-        date = deployment.snapshot.runs[node].logical_date
-    else:
-        return False
+def _is_superseded(graph: Graph, node: Node) -> bool:
+    deployment, task = graph.deployment, graph.listed_as(node)
+    fact = deployment.snapshot.runs[node] if isinstance(node, RunKey) else graph.instance(node)
     try:
-        return (
-            place is not None
-            and later_success(deployment, Subject("task", *place), date) is not None
-        )
-    except Unreadable as error:
-        deployment.gaps[str(error)] = None
+        return bool(task and fact and deployment.later_success(task, fact.logical_date))
+    except Unreadable:
         return False
 
 
-def listed(graph: Graph, rules: Mapping[Node, str]) -> tuple[SetAside, ...]:
-    by_task = grouped(rules, lambda node: (place_of(graph, node) or Place(""), rules[node]))
+def list_set_aside(graph: Graph, rules: Mapping[Node, Message]) -> tuple[SetAside, ...]:
+    by_task = grouped(rules, lambda node: (graph.listed_as(node) or TaskKey(""), rules[node]))
     return tuple(
         SetAside(
-            dag_id=place.dag_id,
-            task_id=place.task_id or None,
-            rule=Message("verdict.text", text=rule),
-            owner=owner_and_policy(graph.deployment, place)[0],
-            runs=run_ids(nodes),
+            dag_id=task.dag_id,
+            task_id=task.task_id or None,
+            rule=rule,
+            owner=graph.deployment.owner_and_policy(task)[0],
+            runs=run_ids(by_task[task, rule]),
         )
-        for (place, rule), nodes in sorted(by_task.items())
-        if place.dag_id
+        for task, rule in sorted(by_task, key=lambda pair: (pair[0], pair[1].code))
+        if task.dag_id
     )

@@ -1,11 +1,12 @@
 """The terms of the graph that leads from symptoms to root causes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
 from triage.airflow.facts import DagRun, RunKey, TaskInstance, TaskInstanceKey
-from triage.model import Cause, FindingKind, Subject
+from triage.model import Cause, FindingKind, Message, Subject
 from triage.snapshot.deployment import task_subject
 
 
@@ -25,52 +26,56 @@ class Root:
     subject: Subject
     kind: FindingKind
     since: datetime
-    reason: str | None = None
-    verdict: str = ""
+    verdict: Message | None = None
     instance: TaskInstance | None = None
     run: DagRun | None = None
     cause: Cause | None = None
-    awaits: tuple[str, ...] = ()
-    unseen: str | None = None  # The evidence that is missing.
+    awaits: tuple[str, ...] = ()  # The other DAGs that the verdict names.
+    unreadable: str | None = None  # Why its evidence is missing.
 
     @property
-    def is_frozen(self) -> bool:
-        return self.reason in ("paused", "removed")
+    def reason(self) -> str | None:
+        """The verdict's name, unless that only repeats the kind."""
+        if self.unreadable:
+            return "not_seen"
+        return self.verdict.name if self.verdict and self.verdict.name != self.kind else None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
     """What is known of one node, looking one step upstream.
 
-    A `certain` root is a problem in any case. Any other becomes one only when something that
-    `must_explain` leads to it, and to nothing certain.
+    A root that `is_certain` is a problem in any case. Any other becomes one only when a node that
+    `needs_root` leads to it, and to nothing certain.
     """
 
-    links: tuple[Node, ...] = ()  # What holds it up.
-    unconfirmed: bool = False  # The links are to the right task, at a date that is not known.
+    held_by: tuple[Node, ...] = ()
+    unconfirmed: bool = False  # It is held by those tasks, but perhaps in another run.
     root: Root | None = None
-    certain: bool = False
-    must_explain: bool = False  # It is red, or has waited too long.
+    is_certain: bool = False
+    needs_root: bool = False  # It is red, or has waited too long.
+
+
+def verdict(reason: str, /, **fields: object) -> Message:
+    return Message(f"verdict.{reason}", **fields)
 
 
 def root_at(
     instance: TaskInstance,
-    reason: str | None = None,
-    verdict: str = "",
+    why: Message | None = None,
     *,
     since: datetime | None = None,
-    awaits: str | None = None,
+    awaits: Iterable[str] = (),
 ) -> Root:
     return Root(
         subject=task_subject(instance),
         kind="failed" if instance.is_red else "stuck",
         since=instance.changed if instance.is_red or since is None else since,
-        reason=reason,
-        verdict=verdict,
+        verdict=why,
         instance=instance,
-        awaits=(awaits,) if awaits else (),
+        awaits=tuple(awaits),
     )
 
 
-def keys(instances: list[TaskInstance]) -> tuple[TaskInstanceKey, ...]:
-    return tuple(each.key for each in instances)
+def keys(instances: Iterable[TaskInstance]) -> tuple[TaskInstanceKey, ...]:
+    return tuple(ti.key for ti in instances)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from triage.airflow.facts import SensorTarget, Wait
+from triage.airflow.facts import SensorTarget, SensorWait
 from triage.airflow.parsing import IDENTIFIER
 
 _HEAD_BYTES = 512 * 1024
@@ -26,7 +26,7 @@ _SAW_FAILURE = re.compile(
 )
 
 
-def read_wait(chunks: Iterable[bytes], *, finished: bool) -> Wait:
+def read_wait(chunks: Iterable[bytes], *, finished: bool) -> SensorWait:
     """The first poke is at the head of the log. How a finished sensor ended is at its tail."""
     head, tail = b"", b""
     for chunk in chunks:
@@ -36,7 +36,7 @@ def read_wait(chunks: Iterable[bytes], *, finished: bool) -> Wait:
             break
     text = head.decode(errors="replace")
     stamp, poke = _STAMP.search(text), _POKE.search(text)
-    return Wait(
+    return SensorWait(
         began=_moment(stamp[1]) if stamp else None,
         target=_target(poke) if poke else None,
         saw_failure=finished and bool(_SAW_FAILURE.search(tail.decode(errors="replace"))),

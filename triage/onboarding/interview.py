@@ -15,7 +15,7 @@ from triage.reporting.text import wrap
 from triage.settings import Settings
 from triage.settings.names import all_fields, is_secret, variable_for
 from triage.settings.sources import combine_settings
-from triage.snapshot.survey import Survey
+from triage.snapshot.fetcher import Fetcher
 from triage.text import plural
 
 _QUESTIONS = {
@@ -134,7 +134,7 @@ class Interview:
         with self._terminal.progress("Logging in"), connect(settings) as airflow:
             count = len(airflow.dags())
             self._addresses["airflow"] = airflow.http.base_url
-            self._latest_only = Survey(airflow, settings).settle(
+            self._latest_only = Fetcher(airflow, settings).evaluate(
                 lambda snapshot: latest_only_candidates(snapshot, settings)
             )
         return f"Logged in to Airflow, which has {plural(count, 'DAG')}."

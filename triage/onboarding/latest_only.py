@@ -6,7 +6,8 @@ from contextlib import suppress
 from triage.diagnosis.notes import triage_notes
 from triage.rules import Rules
 from triage.settings import Settings
-from triage.snapshot.questions import AllDags, DetailsOf, Snapshot, Unreadable
+from triage.snapshot.questions import AllDags, DetailsOf
+from triage.snapshot.snapshot import Snapshot, Unreadable
 
 _LATEST = r"(?:most recent|latest|last|newest|next|later|subsequent) (?:\w+ ){0,2}runs?\b"
 _EARLIER = r"(?:past|previous|earlier|older|old|prior) (?:\w+ ){0,2}(?:failures?|runs?)\b"
@@ -40,7 +41,7 @@ def latest_only_candidates(snapshot: Snapshot, settings: Settings) -> dict[str, 
         for dag in snapshot.ask(AllDags()).values()
         if not (dag.removed or rules.policy(dag.dag_id, dag.tags, ",".join(dag.owners)).latest_only)
     ]
-    snapshot.prepare(questions)
+    snapshot.prefetch(questions)
     found = {}
     for question in questions:
         with suppress(Unreadable):  # An offer that is not made does no harm.

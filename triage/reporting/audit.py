@@ -13,16 +13,22 @@ from triage.templating import Templates
 def render_audit(
     risks: Sequence[Risk], form: str, settings: Settings, *, complete: bool
 ) -> str | dict[str, Any]:
+    templates = Templates(settings.templates, FILTERS)
     if form == "json":
         listed = [
-            {"check": each.check, "dag_id": each.dag_id, "owner": each.owner, "text": each.text}
-            | dict(each.facts)
-            for each in risks
+            {
+                "check": risk.message.name,
+                "dag_id": risk.dag_id,
+                "owner": risk.owner,
+                "text": templates.say(risk.message),
+                **risk.facts,
+            }
+            for risk in risks
         ]
         return {"complete": complete, "risks": listed}
-    return Templates(settings.templates, FILTERS).render(
+    return templates.render(
         "audit.txt.j2",
-        risks=grouped(risks, lambda each: each.check),
+        risks=grouped(risks, lambda risk: risk.message.name),
         complete=complete,
         has_bugzilla=bool(settings.bugzilla.url),
     )

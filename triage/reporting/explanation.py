@@ -2,45 +2,38 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
-from functools import lru_cache
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from triage.diagnosis.explain import Explanation
+from triage.filing import BugSummary
 from triage.model import Cause, Subject
 from triage.reporting.as_json import cause_json, finding_json
 from triage.reporting.text import FILTERS
 from triage.settings import Settings
-from triage.templating import Templates
-
-if TYPE_CHECKING:
-    from triage.diagnosis.explain import Explanation
-    from triage.filing import BugSummary
-
-
-@lru_cache(maxsize=1)
-def templates_in(site_folder: Path | None) -> Templates:
-    return Templates(site_folder, FILTERS)
+from triage.templating import Templates, wording_in
 
 
 def render_cause(cause: Cause, form: str, settings: Settings) -> str | dict[str, Any]:
     if form == "json":
         return {"cause": cause_json(cause), "excerpt": cause.excerpt}
-    return templates_in(settings.templates).render("cause.txt.j2", cause=cause)
+    return Templates(settings.templates, FILTERS).render("cause.txt.j2", cause=cause)
 
 
 def render_explanation(
-    explanation: "Explanation",
-    bugs: "Mapping[Subject, BugSummary]",
+    explanation: Explanation,
+    bugs: Mapping[Subject, BugSummary],
     form: str,
     settings: Settings,
 ) -> str | dict[str, Any]:
     if form == "json":
-        return _as_json(explanation, bugs)
-    templates = templates_in(settings.templates)
+        return _as_json(explanation, bugs, settings)
+    templates = Templates(settings.templates, FILTERS)
     return templates.render("explain.txt.j2", explanation=explanation, bugs=bugs)
 
 
-def _as_json(explanation: "Explanation", bugs: "Mapping[Subject, BugSummary]") -> dict[str, Any]:
+def _as_json(
+    explanation: Explanation, bugs: Mapping[Subject, BugSummary], settings: Settings
+) -> dict[str, Any]:
     def bug_id(subject: Subject) -> int | None:
         return bugs[subject].id if subject in bugs else None
 
@@ -54,20 +47,20 @@ def _as_json(explanation: "Explanation", bugs: "Mapping[Subject, BugSummary]") -
         "state": instance.state if instance else None,
         "bug": bug_id(explanation.subject),
         "roots": [
-            finding_json(trail.finding)
+            finding_json(root.finding, wording_in(settings.templates))
             | {
-                "dag_id": trail.finding.dag_id,
-                "owner": trail.finding.owner,
-                "chain": [asdict(link) for link in trail.chain],
-                "rendered_fields": dict(trail.fields),
-                "xcom_keys": trail.xcom_keys,
-                "bug": bug_id(trail.finding.subject),
+                "dag_id": root.finding.dag_id,
+                "owner": root.finding.owner,
+                "chain": [asdict(link) for link in root.chain],
+                "rendered_fields": dict(root.fields),
+                "xcom_keys": root.xcom_keys,
+                "bug": bug_id(root.finding.subject),
             }
-            for trail in explanation.trails
+            for root in explanation.roots
         ],
         "history": [
-            {"run_id": each.key.run_id, "state": each.state, "tries": each.try_number}
-            | {"start": each.start, "end": each.end}
-            for each in explanation.history
+            {"run_id": ti.key.run_id, "state": ti.state, "tries": ti.try_number}
+            | {"start": ti.start_date, "end": ti.end_date}
+            for ti in explanation.history
         ],
     }

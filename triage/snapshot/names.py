@@ -4,7 +4,8 @@ from collections.abc import Collection
 from difflib import get_close_matches
 
 from triage.errors import UsageError
-from triage.snapshot.questions import AllDags, Snapshot, TasksOf
+from triage.snapshot.questions import AllDags, TasksOf
+from triage.snapshot.snapshot import Snapshot
 
 
 def unknown(what: str, name: str, known: Collection[str]) -> UsageError:

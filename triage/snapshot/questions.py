@@ -1,17 +1,15 @@
-"""What has been read from Airflow so far, as answers to questions.
+"""The questions that can be asked of Airflow, each with the request that answers it."""
 
-Pure code asks a Snapshot. A question with no answer yet raises NotFetchedYet; the survey then
-fetches it, with every other question asked in that round, and the pure code runs again.
-"""
-
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, Generic, TypeVar
+from datetime import datetime, timedelta
+from typing import Any, Self, TypeVar
 
+from triage.airflow.client import Airflow
 from triage.airflow.facts import (
+    ACTIVE_STATES,
+    OPEN_RUN_STATES,
+    RED_STATES,
     Component,
     Dag,
     DagDetails,
@@ -22,250 +20,312 @@ from triage.airflow.facts import (
     Task,
     TaskInstance,
     TaskInstanceKey,
-    Wait,
+    TaskKey,
 )
-from triage.airflow.links import Links
-from triage.errors import TriageError
+from triage.grouping import grouped
+from triage.logs import diagnose_log
 from triage.model import Cause
+from triage.settings import Pattern
+from triage.snapshot.snapshot import Question
 
 A = TypeVar("A")
 T = TypeVar("T")
+Fact = TypeVar("Fact", TaskInstance, DagRun)
 Instances = tuple[TaskInstance, ...]
 Runs = tuple[DagRun, ...]
 
+# Spans of time further apart than this are asked for separately, not with all that lies between.
+_NEAR = timedelta(days=7)
 
-class Question(Generic[A]):
-    """Something to ask Airflow, whose answer is an A. None answers "no such thing"."""
+
+@dataclass(frozen=True)
+class AboutDag(Question[A]):
+    dag_id: str
+
+    @property
+    def about(self) -> TaskKey:
+        return TaskKey(self.dag_id)
+
+
+@dataclass(frozen=True)
+class AboutRun(Question[A]):
+    run: RunKey
+
+    @property
+    def about(self) -> TaskKey:
+        return TaskKey(self.run.dag_id)
+
+
+@dataclass(frozen=True)
+class AboutInstance(Question[A]):
+    key: TaskInstanceKey
+
+    @property
+    def about(self) -> TaskKey:
+        return self.key.task
 
 
 @dataclass(frozen=True)
 class AllDags(Question[Mapping[str, Dag]]):
-    pass
+    def fetch(self, airflow: Airflow) -> Mapping[str, Dag]:
+        return {dag.dag_id: dag for dag in airflow.dags()}
+
+
+@dataclass(frozen=True)
+class ImportErrors(Question[Mapping[str, ImportFailure]]):
+    def fetch(self, airflow: Airflow) -> Mapping[str, ImportFailure]:
+        return {failure.file: failure for failure in airflow.import_errors()}
+
+
+@dataclass(frozen=True)
+class Components(Question[Mapping[str, Component]]):
+    def fetch(self, airflow: Airflow) -> Mapping[str, Component]:
+        return {component.name: component for component in airflow.components()}
+
+
+@dataclass(frozen=True)
+class Pools(Question[Mapping[str, Pool]]):
+    is_optional = True
+
+    def fetch(self, airflow: Airflow) -> Mapping[str, Pool]:
+        return {pool.name: pool for pool in airflow.pools()}
 
 
 @dataclass(frozen=True)
 class RedSince(Question[Instances]):
     changed_after: datetime
 
+    def fetch(self, airflow: Airflow) -> Instances:
+        return tuple(airflow.red_instances(self.changed_after))
+
 
 @dataclass(frozen=True)
 class RedBetween(Question[Instances]):
+    """The failed and upstream_failed instances between two logical dates, ends included."""
+
     first: datetime
     last: datetime
+
+    @classmethod
+    def batches(cls, questions: list[Self]) -> list[list[Self]]:
+        return _near_in_time(questions, lambda q: (q.first, q.last))
+
+    @classmethod
+    def fetch_batch(cls, batch: Sequence[Self], airflow: Airflow) -> list[Instances]:
+        span = batch[0].first, max(q.last for q in batch)
+        found = airflow.instances(states=RED_STATES, dates=span)
+        return [_between(found, q.first, q.last) for q in batch]
 
 
 @dataclass(frozen=True)
 class SkippedBetween(Question[Instances]):
-    """By logical date, ends included."""
+    """The skipped instances between two logical dates, ends included."""
 
     first: datetime
     last: datetime
     ended_after: datetime
 
+    def fetch(self, airflow: Airflow) -> Instances:
+        span = self.first, self.last
+        return tuple(
+            airflow.instances(states=["skipped"], dates=span, ended_after=self.ended_after)
+        )
+
 
 @dataclass(frozen=True)
 class ActiveInstances(Question[Instances]):
-    pass
+    def fetch(self, airflow: Airflow) -> Instances:
+        return tuple(airflow.instances(states=ACTIVE_STATES))
 
 
 @dataclass(frozen=True)
 class OpenRuns(Question[Runs]):
-    pass
+    def fetch(self, airflow: Airflow) -> Runs:
+        return tuple(airflow.runs(states=OPEN_RUN_STATES))
 
 
 @dataclass(frozen=True)
 class FailedRuns(Question[Runs]):
     ended_after: datetime
 
-
-@dataclass(frozen=True)
-class ImportErrors(Question[Mapping[str, ImportFailure]]):
-    pass
+    def fetch(self, airflow: Airflow) -> Runs:
+        return tuple(airflow.runs(states=["failed"], ended_after=self.ended_after))
 
 
 @dataclass(frozen=True)
-class Components(Question[Mapping[str, Component]]):
-    pass
+class TasksOf(AboutDag[Mapping[str, Task] | None]):
+    may_not_exist = True
+
+    def fetch(self, airflow: Airflow) -> Mapping[str, Task]:
+        return airflow.tasks(self.dag_id)
 
 
 @dataclass(frozen=True)
-class Pools(Question[Mapping[str, Pool]]):
-    pass
+class DetailsOf(AboutDag[DagDetails | None]):
+    may_not_exist = True
+
+    def fetch(self, airflow: Airflow) -> DagDetails:
+        return airflow.details(self.dag_id)
 
 
 @dataclass(frozen=True)
-class TasksOf(Question[Mapping[str, Task] | None]):
-    dag_id: str
+class HasRun(AboutDag[bool]):
+    def fetch(self, airflow: Airflow) -> bool:
+        return airflow.has_run(self.dag_id)
 
 
 @dataclass(frozen=True)
-class DetailsOf(Question[DagDetails | None]):
-    dag_id: str
+class RunsBetween(AboutDag[Runs]):
+    """The DAG's runs between two logical dates, ends included."""
 
-
-@dataclass(frozen=True)
-class RunNamed(Question[DagRun | None]):
-    run: RunKey
-
-
-@dataclass(frozen=True)
-class RunsBetween(Question[Runs]):
-    """By logical date, ends included."""
-
-    dag_id: str
     first: datetime
     last: datetime
 
+    @classmethod
+    def batches(cls, questions: list[Self]) -> list[list[Self]]:
+        return _near_in_time(questions, lambda q: (q.first, q.last))
+
+    @classmethod
+    def fetch_batch(cls, batch: Sequence[Self], airflow: Airflow) -> list[Runs]:
+        span = batch[0].first, max(q.last for q in batch)
+        runs = airflow.runs(dag_ids={q.dag_id for q in batch}, dates=span)
+        by_dag = grouped(runs, lambda run: run.key.dag_id)
+        return [_between(by_dag[q.dag_id], q.first, q.last) for q in batch]
+
 
 @dataclass(frozen=True)
-class RunHistory(Question[Runs]):
-    dag_id: str
+class RunHistory(AboutDag[Runs]):
     ended_after: datetime
 
+    @classmethod
+    def batches(cls, questions: list[Self]) -> list[list[Self]]:
+        return _near_in_time(questions, lambda q: (q.ended_after, q.ended_after))
+
+    @classmethod
+    def fetch_batch(cls, batch: Sequence[Self], airflow: Airflow) -> list[Runs]:
+        runs = airflow.runs(dag_ids={q.dag_id for q in batch}, ended_after=batch[0].ended_after)
+        by_dag = grouped(runs, lambda run: run.key.dag_id)
+        return [_ended(by_dag[q.dag_id], q.ended_after) for q in batch]
+
 
 @dataclass(frozen=True)
-class TaskHistory(Question[Instances]):
-    dag_id: str
+class TaskHistory(AboutDag[Instances]):
     task_id: str
     ended_after: datetime
 
-
-@dataclass(frozen=True)
-class InstancesOf(Question[Instances]):
-    run: RunKey
-
     @property
-    def dag_id(self) -> str:
-        return self.run.dag_id
+    def about(self) -> TaskKey:
+        return TaskKey(self.dag_id, self.task_id)
+
+    @classmethod
+    def batches(cls, questions: list[Self]) -> list[list[Self]]:
+        return _near_in_time(questions, lambda q: (q.ended_after, q.ended_after))
+
+    @classmethod
+    def fetch_batch(cls, batch: Sequence[Self], airflow: Airflow) -> list[Instances]:
+        found = airflow.instances(
+            dag_ids={q.dag_id for q in batch},
+            task_ids={q.task_id for q in batch},
+            ended_after=batch[0].ended_after,
+        )
+        by_task = grouped(found, lambda ti: ti.key.task)
+        return [_ended(by_task[q.about], q.ended_after) for q in batch]
 
 
 @dataclass(frozen=True)
-class WaitOf(Question[Wait | None]):
-    key: TaskInstanceKey
+class RunNamed(AboutRun[DagRun | None]):
+    may_not_exist = True
+
+    def fetch(self, airflow: Airflow) -> DagRun:
+        return airflow.run(self.run)
+
+
+@dataclass(frozen=True)
+class InstancesOf(AboutRun[Instances]):
+    @classmethod
+    def batches(cls, questions: list[Self]) -> list[list[Self]]:
+        return [sorted(questions, key=lambda q: q.run.run_id)]
+
+    @classmethod
+    def fetch_batch(cls, batch: Sequence[Self], airflow: Airflow) -> list[Instances]:
+        found = airflow.instances(
+            dag_ids={q.run.dag_id for q in batch}, run_ids={q.run.run_id for q in batch}
+        )
+        by_run = grouped(found, lambda ti: ti.run)
+        return [tuple(by_run[q.run]) for q in batch]
+
+
+@dataclass(frozen=True)
+class RedIndexesOf(AboutInstance[Instances]):
+    """One task's red instances in one run, which is far less to send than the whole run."""
+
+    @classmethod
+    def batches(cls, questions: list[Self]) -> list[list[Self]]:
+        return [sorted(questions, key=lambda q: q.key.task)]
+
+    @classmethod
+    def fetch_batch(cls, batch: Sequence[Self], airflow: Airflow) -> list[Instances]:
+        found = airflow.instances(
+            dag_ids={q.key.dag_id for q in batch},
+            run_ids={q.key.run_id for q in batch},
+            task_ids={q.key.task_id for q in batch},
+            states=RED_STATES,
+        )
+        by_task = grouped(found, lambda ti: ti.key.unmapped)
+        return [tuple(by_task[q.key]) for q in batch]
+
+
+@dataclass(frozen=True)
+class CauseOf(AboutInstance[Cause | None]):
+    may_not_exist = True
     try_number: int
-    finished: bool
+    patterns: tuple[Pattern, ...]
+
+    def fetch(self, airflow: Airflow) -> Cause:
+        return airflow.read_log(
+            self.key, self.try_number, lambda log: diagnose_log(log, self.patterns)
+        )
 
 
 @dataclass(frozen=True)
-class CauseOf(Question[Cause | None]):
-    key: TaskInstanceKey
-    try_number: int
-
-
-@dataclass(frozen=True)
-class XcomOf(Question[Any]):
-    key: TaskInstanceKey
+class XcomOf(AboutInstance[Any]):
+    may_not_exist = True
     name: str
 
-
-@dataclass(frozen=True)
-class XcomKeysOf(Question[list[str]]):
-    key: TaskInstanceKey
+    def fetch(self, airflow: Airflow) -> Any:
+        return airflow.xcom(self.key, self.name)
 
 
 @dataclass(frozen=True)
-class FieldsOf(Question[Mapping[str, str]]):
-    key: TaskInstanceKey
+class XcomKeysOf(AboutInstance[list[str]]):
+    is_optional = True
+
+    def fetch(self, airflow: Airflow) -> list[str]:
+        return airflow.xcom_keys(self.key)
 
 
 @dataclass(frozen=True)
-class HasRun(Question[bool]):
-    dag_id: str
+class RenderedFieldsOf(AboutInstance[Mapping[str, str]]):
+    def fetch(self, airflow: Airflow) -> Mapping[str, str]:
+        return airflow.rendered_fields(self.key)
 
 
-@dataclass(frozen=True)
-class WouldClear(Question[frozenset[TaskInstanceKey]]):
-    """What Airflow itself would clear with these tasks. The answer has no map indexes."""
-
-    run: RunKey
-    task_ids: frozenset[str]
-    downstream: bool = False
-    through_markers: bool = False
-
-
-class NotFetchedYet(Exception):
-    """These questions must be answered first."""
-
-    def __init__(self, questions: Iterable[Question[Any]]) -> None:
-        self.questions = set(questions)
+def _near_in_time(items: list[T], span: Callable[[T], tuple[datetime, datetime]]) -> list[list[T]]:
+    """Put the items in batches, earliest first, with a new batch after each long pause."""
+    batches: list[list[T]] = []
+    reached = None
+    for item in sorted(items, key=span):
+        first, last = span(item)
+        if reached is None or first > reached + _NEAR:
+            batches.append([])
+        batches[-1].append(item)
+        reached = max(last, reached or last)
+    return batches
 
 
-class Unreadable(TriageError):
-    """A question was asked, and Airflow did not answer it."""
+def _between(facts: Iterable[Fact], first: datetime, last: datetime) -> tuple[Fact, ...]:
+    return tuple(fact for fact in facts if first <= fact.logical_date <= last)
 
 
-class Snapshot:
-    """Only the survey adds to it. Instances and runs are indexed whichever answer they came in."""
-
-    def __init__(self, now: datetime, links: Links) -> None:
-        self.now = now
-        self.links = links
-        self.instances: dict[TaskInstanceKey, TaskInstance] = {}
-        self.runs: dict[RunKey, DagRun] = {}
-        self._answers: dict[Question[Any], Any] = {}
-        self._by_task: dict[tuple[str, str], dict[TaskInstanceKey, TaskInstance]] = defaultdict(
-            dict
-        )
-        self._by_run: dict[RunKey, dict[str, dict[int, TaskInstance]]] = defaultdict(dict)
-
-    def learn(self, question: Question[A], answer: A | Unreadable) -> None:
-        self._answers[question] = answer
-        for fact in answer if isinstance(answer, tuple) else (answer,):
-            if isinstance(fact, TaskInstance):
-                key = fact.key
-                self.instances[key] = self._by_task[key.dag_id, key.task_id][key] = fact
-                self._by_run[fact.run].setdefault(key.task_id, {})[key.map_index] = fact
-            elif isinstance(fact, DagRun):
-                self.runs[fact.key] = fact
-
-    def ask(self, question: Question[A]) -> A:
-        try:
-            answer: A | Unreadable = self._answers[question]
-        except KeyError:
-            raise NotFetchedYet([question]) from None
-        if isinstance(answer, Unreadable):
-            raise Unreadable(str(answer))
-        return answer
-
-    def knows(self, question: Question[Any]) -> bool:
-        return question in self._answers
-
-    @contextmanager
-    def along_with(self, questions: Iterable[Question[Any]]) -> Iterator[None]:
-        """Have these fetched in the same round as whatever the block lacks."""
-        lacking = {each for each in questions if not self.knows(each)}
-        try:
-            yield
-        except NotFetchedYet as error:
-            lacking |= error.questions
-        if lacking:
-            raise NotFetchedYet(lacking)
-
-    def prepare(self, questions: Iterable[Question[Any]]) -> None:
-        """Have these fetched together, ahead of asking them one by one."""
-        if lacking := [each for each in questions if not self.knows(each)]:
-            raise NotFetchedYet(lacking)
-
-    def seen_of_task(self, dag_id: str, task_id: str) -> list[TaskInstance]:
-        """The task's instances that happen to be known. Asks nothing."""
-        return list(self._by_task.get((dag_id, task_id), {}).values())
-
-    def seen_in_run(self, run: RunKey, task_ids: Iterable[str] | None = None) -> list[TaskInstance]:
-        """The run's instances that happen to be known. Asks nothing."""
-        tasks = self._by_run.get(run, {})
-        chosen = tasks if task_ids is None else task_ids
-        return [each for task_id in chosen for each in tasks.get(task_id, {}).values()]
-
-
-def for_each(items: Iterable[T], work: Callable[[T], A]) -> list[A]:
-    """`map`, except that the questions of all the items are gathered into one round."""
-    results: list[A] = []
-    lacking: set[Question[Any]] = set()
-    for item in items:
-        try:
-            results.append(work(item))
-        except NotFetchedYet as error:
-            lacking |= error.questions
-    if lacking:
-        raise NotFetchedYet(lacking)
-    return results
+def _ended(facts: Iterable[Fact], after: datetime) -> tuple[Fact, ...]:
+    return tuple(fact for fact in facts if fact.end_date and fact.end_date >= after)

@@ -1,0 +1,13 @@
+"""What holds what up. `report`, `explain`, `audit` and `clear` all read it here.
+
+Each module is one kind of dependency, and reads it in both directions:
+
+| Module     | Upstream                | Downstream              |
+|------------|-------------------------|-------------------------|
+| `tasks`    | `parents`, `unmet_past` | `children`, `held_next` |
+| `sensors`  | `wait_of`, `awaited_by` | `SensorIndex`           |
+| `triggers` | `triggered_run`         | `triggered_by`          |
+| `markers`  |                         | `marked_by`             |
+
+A marker has one direction only, since nothing waits for it: it tells a clear where to go on.
+"""
