@@ -1,7 +1,5 @@
 """Finds out which Airflow is at a URL, and how to log in to it."""
 
-import httpx
-
 from triage.airflow.client import Airflow
 from triage.airflow.links import Links, base_url
 from triage.airflow.logins import Login, password_logins, token_logins
@@ -27,7 +25,7 @@ _BAD_PASSWORD = {
 }
 
 
-def connect(settings: Settings, transport: httpx.BaseTransport | None = None) -> Airflow:
+def connect(settings: Settings) -> Airflow:
     """Detect the version. A password is sent only once the server is known to be Airflow."""
     site = settings.airflow
     require(settings, "airflow", "url")
@@ -41,7 +39,6 @@ def connect(settings: Settings, transport: httpx.BaseTransport | None = None) ->
         concurrency=settings.concurrency,
         headers={name: value.get_secret_value() for name, value in site.headers.items()},
         ca_file=site.ca_file,
-        transport=transport,
     )
     try:
         client, session, version = _detect(http, tokens)

@@ -1,3 +1,0 @@
-from triage.cli.console import finish
-
-__all__ = ["finish"]
