@@ -14,7 +14,7 @@ AIRFLOW = "https://airflow.example.com"
 
 def a_message(text):
     """A message that says exactly this."""
-    return Message("verdict.text", text=text)
+    return Message("filing.error", error=text)
 
 
 def a_cause(line="KeyError: 'country'", **fields):

@@ -1,17 +1,23 @@
 """The bot, a Bugzilla stand-in and a clock, wired together as the command line does it."""
 
-import httpx
+from contextlib import contextmanager
+from functools import cache
+
+import respx
 
 from sandbox.bugzilla import StandIn
 from tests.builders import NOW, a_diagnosis, a_subject
 from triage.bugzilla import connect
-from triage.filing import apply_plan, everything, prepare, read_known_bugs
+from triage.filing import apply_plan, read_and_plan, read_known_bugs
 from triage.model import Recovery
+from triage.reporting.bugs import BugWording
 from triage.settings import Settings
+from triage.templating import wording_in
 
 PRODUCT = "Data Platform and Tools"
 SECURE = "data-secure"
 BOT = "bot@example.com"
+say = wording_in(None)
 
 
 def settings_with(bugzilla=None, **others):
@@ -24,6 +30,11 @@ def settings_with(bugzilla=None, **others):
         "confidential_group": SECURE,
     }
     return Settings.model_validate({"bugzilla": usual | (bugzilla or {}), **others})
+
+
+@cache
+def _wording_in(folder):
+    return BugWording(Settings(templates=folder))
 
 
 class Desk:
@@ -44,26 +55,37 @@ class Desk:
     def wait(self, span):
         self.now += span
 
+    @property
+    def wording(self):
+        return _wording_in(self.settings.templates)
+
+    @contextmanager
     def connect(self):
-        return connect(self.settings, httpx.MockTransport(lambda request: self.handle(request)))
+        with respx.mock(assert_all_called=False) as router, connect(self.settings) as bugzilla:
+            router.route().mock(side_effect=lambda request: self.handle(request))
+            yield bugzilla
 
     def known(self):
         with self.connect() as bugzilla:
             return read_known_bugs(bugzilla, self.settings, self.now)
 
-    def plan(self, *findings, well=(), selected=everything, **fields):
-        """`well` names the tasks that have succeeded, or maps subjects to recoveries."""
-        if not isinstance(well, dict):
-            well = {a_subject(title): Recovery(seen="succeeded") for title in well}
+    def plan(self, *findings, recovered=(), selected=lambda dag_id, owner: True, **fields):
+        """`recovered` names the tasks that have succeeded, or maps subjects to recoveries."""
+        if not isinstance(recovered, dict):
+            recovered = {a_subject(title): Recovery(seen="succeeded") for title in recovered}
         with self.connect() as bugzilla:
             known = read_known_bugs(bugzilla, self.settings, self.now)
-            seen = {w.subject: well[w.subject] for w in known.recorded_runs if w.subject in well}
+            seen = {
+                r.subject: recovered[r.subject]
+                for r in known.recorded_runs
+                if r.subject in recovered
+            }
             diagnosis = a_diagnosis(*findings, now=self.now, recoveries=seen, **fields)
-            return prepare(bugzilla, diagnosis, known, self.settings, selected)
+            return read_and_plan(bugzilla, diagnosis, known, self.settings, self.wording, selected)
 
     def apply(self, plan, should_stop=lambda: False):
         with self.connect() as bugzilla:
-            return apply_plan(plan, bugzilla, should_stop=should_stop)
+            return apply_plan(plan, bugzilla, self.wording, should_stop=should_stop)
 
     def run(self, *findings, **fields):
         return self.apply(self.plan(*findings, **fields))

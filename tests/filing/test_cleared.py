@@ -18,7 +18,7 @@ CLEARED = [
 
 def tell(desk):
     with desk.connect() as bugzilla:
-        return comment_cleared(bugzilla, 1, CLEARED, {"private_pay"}, desk.settings)
+        return comment_cleared(bugzilla, 1, CLEARED, {"private_pay"}, desk.settings, desk.wording)
 
 
 def test_a_closed_bug_still_says_what_to_clear(any_desk):
@@ -45,7 +45,7 @@ def test_a_clear_is_told_once_for_each_failure(any_desk):
     assert [tell(any_desk), tell(any_desk), len(any_desk.said(1))] == [True, False, 2]
     any_desk.run(a_finding(cause=a_cause("OSError: full")))
     assert tell(any_desk)
-    assert any_desk.actions(well=["ingest.load"]) == ["resolve"]
+    assert any_desk.actions(recovered=["ingest.load"]) == ["resolve"]
 
 
 @pytest.mark.parametrize("is_confidential", [False, True])

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from tests.builders import a_blocked, a_cause, a_diagnosis, a_finding
-from tests.filing.desk import SECURE, Desk
-from triage.filing import scrub
-from triage.model import Policy, Subject
+from tests.builders import a_blocked, a_cause, a_diagnosis, a_finding, a_message
+from tests.filing.desk import SECURE, Desk, say
+from triage.filing.confidentiality import Confidentiality
+from triage.model import Message, Policy, Subject
 
 DAG = "private_payroll"
 SECRET = a_finding(f"{DAG}.salaries", owner="di@example.com", policy=Policy(confidential=True))
@@ -45,7 +45,7 @@ def test_with_no_confidential_group_it_is_not_filed():
     desk = Desk(bugzilla={"confidential_group": None})
     done = desk.run(SECRET, a_finding())
     assert [each.status for each in done.decisions] == ["not_filed", "new"]
-    assert "bugzilla.confidential_group" in done.problems[0]
+    assert "bugzilla.confidential_group" in say(done.problems[0])
 
 
 @pytest.mark.parametrize(
@@ -55,6 +55,7 @@ def test_with_no_confidential_group_it_is_not_filed():
         {"blocks": (a_blocked(f"rollup.wait_for_{DAG}"),)},
         {"blocks": (a_blocked("rollup.wait_for_bonus", via=((DAG, "bonus"),)),)},
         {"verdict": f"It awaits task bonus of {DAG}, which is paused."},
+        {"verdict": Message("decision.withheld", reason=a_message(f"bonus of {DAG} is late"))},
         {"verdict": "It awaits bonus, which has no run.", "awaits": (DAG,)},
         {"cause": a_cause(f"NotFound: task bonus of {DAG.upper()}")},
         {"cause": a_cause("Evicted: pod private-payroll-x1")},
@@ -89,7 +90,7 @@ def test_a_dag_that_becomes_confidential_is_not_named_again_in_its_public_bug(de
     """It gets a restricted bug, and both are resolved in the end."""
     desk.run(replace(SECRET, policy=Policy()))
     assert desk.actions(SECRET) == ["file"]
-    desk.run(well=[SECRET.title], confidential_dags={DAG})
+    desk.run(recovered=[SECRET.title], confidential_dags={DAG})
     assert not any(bug.is_open for bug in desk.bugs.values())
     assert "payroll" not in desk.said(1)[1]
 
@@ -106,9 +107,12 @@ def test_scrub_for_other_messages():
     """It takes DAG ids, or a diagnosis, which also knows their owners."""
     text = f"{SECRET.title} failed (di@example.com), see wait_for_{DAG}."
     hidden = "a confidential DAG"
-    assert scrub(text, [DAG]) == f"{hidden} failed (di@example.com), see {hidden}."
-    assert scrub(text, a_diagnosis(SECRET)) == f"{hidden} failed ({hidden}), see {hidden}."
-    assert scrub(text, []) == text
+    assert Confidentiality([DAG]).scrub(text) == f"{hidden} failed (di@example.com), see {hidden}."
+    assert (
+        Confidentiality.of(a_diagnosis(SECRET)).scrub(text)
+        == f"{hidden} failed ({hidden}), see {hidden}."
+    )
+    assert Confidentiality().scrub(text) == text
 
 
 @pytest.mark.parametrize(

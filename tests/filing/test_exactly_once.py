@@ -9,7 +9,7 @@ import pytest
 
 from tests.builders import DAY, HOUR, NOW, a_cause, a_finding
 from tests.filing import faults
-from tests.filing.desk import Desk
+from tests.filing.desk import Desk, say
 from triage.errors import LoginError, TransientError
 from triage.model import Policy
 
@@ -33,8 +33,8 @@ def contents(desk):
 
 
 def live(desk, run):
-    for findings, well in LIFE:
-        run(*findings, well=well)
+    for findings, recovered in LIFE:
+        run(*findings, recovered=recovered)
         desk.wait(DAY)
     return [(write.method, write.path.partition("/bug")[2]) for write in desk.site.writes]
 
@@ -105,7 +105,7 @@ def test_a_lost_reply_on_a_lagging_site_is_not_retried():
     desk.wait(DAY)
     desk.site.search_lag = LAG
     desk.handle = faults.once(desk.site.handle, faults.lost_reply)
-    (problem,) = desk.run(a_finding(paused=True)).problems
+    (problem,) = map(say, desk.run(a_finding(paused=True)).problems)
     assert "whether the write was made" in problem
     assert len(desk.said(1)) == 2
 
@@ -131,8 +131,8 @@ def test_with_a_tenth_of_requests_failing_the_bugs_are_the_same(flavour):
         desk = Desk(flavour)
         desk.handle = faults.sometimes(desk.site.handle, random.Random(seed), rate)
         others = [a_finding(f"dag_{number}.task") for number in range(3)]
-        for findings, well in LIFE:
-            assert not desk.run(*findings, *others, well=well).problems
+        for findings, recovered in LIFE:
+            assert not desk.run(*findings, *others, recovered=recovered).problems
             desk.wait(DAY)
         return contents(desk)
 
@@ -153,13 +153,13 @@ def test_a_hidden_holder_of_the_alias_is_reported(any_desk):
     any_desk.person_edits(1, groups={"add": ["other-secure"]}, is_creator_accessible=False)
     done = any_desk.run(LOAD, SUM)
     assert [each.action for each in done.decisions] == ["none", "file"]
-    assert "hidden from the bot" in done.problems[0]
+    assert "hidden from the bot" in say(done.problems[0])
 
 
 def test_an_edit_after_the_plan_is_respected(desk):
     """The bug is read again just before the write."""
     desk.run(LOAD)
-    plan = desk.plan(well=["ingest.load"])
+    plan = desk.plan(recovered=["ingest.load"])
     desk.person_resolves(1, "WONTFIX")
     assert not desk.apply(plan).writes
 
@@ -177,7 +177,7 @@ def test_an_edit_in_the_last_moment_is_put_back(flavour):
         return handle(request)
 
     desk.handle = faults.once(desk.site.handle, person_first)
-    done = desk.run(well=["ingest.load"])
+    done = desk.run(recovered=["ingest.load"])
     assert (desk.bugs[1].resolution, desk.bugs[1].dupe_of) == ("DUPLICATE", original)
     assert (done.decisions[0].action, done.problems) == ("none", ())
 
@@ -199,7 +199,7 @@ def test_one_failed_write_does_not_stop_the_others(desk):
         ("none", "not_filed"),
         ("file", "new"),
     ]
-    (problem,) = done.problems
+    (problem,) = map(say, done.problems)
     assert "ingest.load" in problem
     assert "Nowhere" in problem
 
@@ -208,7 +208,7 @@ def test_a_stop_is_obeyed_between_writes(desk):
     """What was not done is said."""
     done = desk.apply(desk.plan(LOAD, SUM), should_stop=lambda: bool(desk.bugs))
     assert [each.action for each in done.decisions] == ["file", "none"]
-    assert done.problems == ("the run was told to stop, with 1 of its writes not made",)
+    assert [*map(say, done.problems)] == ["the run was told to stop, with 1 of its writes not made"]
 
 
 def test_a_key_revoked_mid_run_stops_it_at_once(desk):
@@ -216,7 +216,7 @@ def test_a_key_revoked_mid_run_stops_it_at_once(desk):
     plan = desk.plan(LOAD, SUM)
     desk.site.add_user("bot@example.com", disabled=True)
     asked = len(desk.site.requests)
-    (problem,) = desk.apply(plan).problems
+    (problem,) = map(say, desk.apply(plan).problems)
     assert "refused bugzilla.api_key" in problem
     assert len(desk.site.requests) == asked + 1
 
@@ -227,7 +227,7 @@ def test_a_bugzilla_that_keeps_failing_is_left_alone(desk):
     sound = desk.site.handle
     desk.handle = lambda r: faults.web_page(r, sound) if faults.is_write(r) else sound(r)
     done = desk.apply(plan)
-    assert done.problems[-1].endswith("keeps failing, with 7 of its writes not made")
+    assert say(done.problems[-1]).endswith("keeps failing, with 7 of its writes not made")
     assert {each.status for each in done.decisions} == {"not_filed"}
 
 

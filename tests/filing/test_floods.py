@@ -92,7 +92,7 @@ def test_a_tasks_next_problem_is_not_the_outages(desk):
 def test_an_outage_that_returns_is_reopened(desk):
     """It was resolved when all its tasks were well."""
     desk.run(*many(5, cause=DOWN))
-    assert desk.actions(well=[each.title for each in many(5)]) == ["resolve"] * 5
+    assert desk.actions(recovered=[each.title for each in many(5)]) == ["resolve"] * 5
     desk.wait(DAY)
     assert desk.actions(*many(5, cause=DOWN, failed=[desk.now])) == ["reopen"] * 5
     assert len(desk.bugs) == 1

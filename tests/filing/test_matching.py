@@ -91,7 +91,7 @@ def test_a_persons_bug_gets_one_comment(any_desk, fields):
     """Nothing is filed, and none of its fields change, even when all is well."""
     any_desk.person_files(**fields)
     assert any_desk.actions(LOAD) == ["comment"]
-    assert any_desk.actions(well=["ingest.load"]) == ["comment"]
+    assert any_desk.actions(recovered=["ingest.load"]) == ["comment"]
     assert (len(any_desk.bugs), any_desk.bugs[1].history) == (1, [])
 
 
@@ -142,7 +142,7 @@ def test_two_airflows_ignore_each_others_bugs(desk, account):
     login = {"login": f"{account}@example.com", "api_key": f"key-{account}"}
     desk.configure(bugzilla=login, airflow={"name": "staging"})
     assert desk.actions(LOAD) == ["file"]
-    assert desk.actions(well=["ingest.load"]) == ["resolve"]
+    assert desk.actions(recovered=["ingest.load"]) == ["resolve"]
     assert (desk.bugs[1].is_open, len(desk.bugs[1].comments)) == (True, 1)
 
 

@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 
 from tests.builders import DAY, HOUR, NOW, a_cause, a_diagnosis, a_finding, an_occurrence
-from tests.filing.desk import Desk, settings_with
+from tests.filing.desk import Desk, say, settings_with
 from triage.filing import plan_filing
 from triage.model import Policy, Subject
+from triage.reporting.bugs import BugWording
 
 LOAD = a_finding()
 
@@ -31,7 +32,7 @@ def test_the_plan_shows_what_is_sent(desk):
     plan = desk.plan(LOAD)
     assert not desk.site.writes
     done = desk.apply(plan)
-    assert done.writes == plan.writes
+    assert [replace(write, known=None) for write in done.writes] == list(plan.writes)
     assert desk.said(1) == [plan.writes[0].body]
     assert done.decisions[0].bug.url == "http://bugzilla.example.com/show_bug.cgi?id=1"
 
@@ -40,7 +41,7 @@ def test_with_no_bugzilla_everything_would_be_filed():
     """Neither the cap nor a missing confidential group is a problem for a report."""
     secret = a_finding("private_pay.calc", policy=Policy(confidential=True))
     settings = settings_with({"confidential_group": None}, max_new_bugs=1)
-    plan = plan_filing(a_diagnosis(LOAD, secret), None, settings)
+    plan = plan_filing(a_diagnosis(LOAD, secret), None, settings, BugWording(settings))
     assert [each.action for each in plan.decisions] == ["file", "file"]
     assert [bool(each.groups) for each in plan.writes] == [False, True]
     assert not plan.problems
@@ -146,7 +147,10 @@ def test_a_withheld_finding_is_only_reported(desk):
     """Its reason is the decision's."""
     plan = desk.plan(a_finding(withheld="Its DAG is paused."))
     assert not plan.writes
-    assert (plan.decisions[0].status, plan.decisions[0].why) == ("not_filed", "Its DAG is paused.")
+    assert (plan.decisions[0].status, say(plan.decisions[0].why)) == (
+        "not_filed",
+        "Its DAG is paused.",
+    )
 
 
 def test_an_ongoing_bug_is_handed_over(desk):

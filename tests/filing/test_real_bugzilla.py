@@ -29,7 +29,7 @@ class RealDesk(Desk):
         self.now = datetime.now(UTC)
         self.configure()
         with self.connect() as bugzilla:
-            self.is_bmo = bugzilla.wire.is_bmo
+            self.is_bmo = bugzilla.api.is_bmo
 
     def configure(self, bugzilla=None, **settings):
         reach = {"url": URL, "api_key": os.environ["BUGZILLA_TEST_KEY_BOT"]}
@@ -75,9 +75,12 @@ def test_a_whole_life(real):
     with real.connect() as bugzilla:
         assert recorded_in(bugzilla, bug_id, real.settings)[0].subject == a_subject(title)
         cleared = [(real.dag, "load", "manual__1")]
-        said = [comment_cleared(bugzilla, bug_id, cleared, (), real.settings) for _ in range(2)]
+        said = [
+            comment_cleared(bugzilla, bug_id, cleared, (), real.settings, real.wording)
+            for _ in range(2)
+        ]
     assert said == [True, False]
-    assert real.actions(well=[title]) == ["resolve"]
+    assert real.actions(recovered=[title]) == ["resolve"]
     assert real.actions(real.finding(hours=2)) == ["reopen"]
     assert real.get(bug_id)["is_open"]
 

@@ -29,7 +29,7 @@ def test_version_1_records_keep_their_meaning():
     assert list(map(parse_record, V1)) == [
         Record(
             airflow="airflow",
-            group="f2f07762689ef2e1",
+            key="f2f07762689ef2e1",
             entries=(
                 entry("task", "ingest", "load", try_number=2, **ada, **load),
                 entry("task", "ingest", "daily.wait", **ada, **wait),
@@ -44,8 +44,8 @@ def test_version_1_records_keep_their_meaning():
                 entry("platform", "scheduler", dag_id=None),
             ),
         ),
-        Record(airflow="airflow", well=True),
-        Record(airflow="airflow", group="overflow-0123456789abcdef", waiting=("f2f077", "c")),
+        Record(airflow="airflow", recovered=True),
+        Record(airflow="airflow", key="overflow-0123456789abcdef", waiting=("f2f077", "c")),
         Record(airflow="airflow", cleared="0123456789abcdef"),
     ]
 

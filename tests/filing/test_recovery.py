@@ -6,12 +6,12 @@ from tests.builders import DAY, HOUR, a_finding, a_subject
 from triage.model import Recovery, Subject
 
 LOAD, SORT = a_finding(), a_finding("ingest.sort")
-WELL = ["ingest.load"]
+RECOVERED = ["ingest.load"]
 
 
 def relapse(desk):
     desk.run(LOAD)
-    desk.run(well=WELL)
+    desk.run(recovered=RECOVERED)
     desk.wait(HOUR / 2)
     assert desk.actions(a_finding(failed=[desk.now])) == ["reopen"]
 
@@ -20,7 +20,7 @@ def relapse(desk):
 def test_an_untouched_bug_is_resolved(any_desk, seen):
     """The comment says what was seen."""
     any_desk.run(LOAD)
-    assert any_desk.actions(well={LOAD.subject: Recovery(seen=seen)}) == ["resolve"]
+    assert any_desk.actions(recovered={LOAD.subject: Recovery(seen=seen)}) == ["resolve"]
     assert any_desk.bugs[1].resolution == "WORKSFORME"
     assert seen in any_desk.said(1)[1]
 
@@ -39,25 +39,25 @@ def test_a_bug_that_people_worked_on_is_theirs_to_close(desk, edit, action):
     desk.run(LOAD)
     desk.wait(DAY)
     desk.person_edits(1, **edit)
-    assert desk.actions(well=WELL) == [action]
+    assert desk.actions(recovered=RECOVERED) == [action]
     assert desk.bugs[1].is_open == (action == "comment")
 
 
 def test_a_bug_that_a_person_reopens_stays_open(desk):
     """The bot has said its piece."""
     desk.run(LOAD)
-    desk.run(well=WELL)
+    desk.run(recovered=RECOVERED)
     desk.person_reopens(1)
     desk.wait(30 * DAY)
-    assert desk.actions(well=WELL) == []
+    assert desk.actions(recovered=RECOVERED) == []
 
 
 @pytest.mark.parametrize(
     "doubt",
     [
-        {"well": WELL},
-        {"well": [*WELL, "ingest.sort"], "gaps": ("a page was lost",)},
-        {"well": [*WELL, "ingest.sort"], "selected": lambda dag_id, owner: owner == "bo"},
+        {"recovered": RECOVERED},
+        {"recovered": [*RECOVERED, "ingest.sort"], "gaps": ("a page was lost",)},
+        {"recovered": [*RECOVERED, "ingest.sort"], "selected": lambda dag_id, owner: owner == "bo"},
     ],
 )
 def test_nothing_is_resolved_in_doubt(desk, doubt):
@@ -69,14 +69,14 @@ def test_nothing_is_resolved_in_doubt(desk, doubt):
 def test_a_bug_that_a_task_joins_is_not_resolved(desk):
     """Its first task is well, but the group is not."""
     desk.run(LOAD)
-    assert desk.actions(SORT, well=WELL) == ["comment", "none"]
-    assert desk.actions(well=[*WELL, "ingest.sort"]) == ["resolve", "resolve"]
+    assert desk.actions(SORT, recovered=RECOVERED) == ["comment", "none"]
+    assert desk.actions(recovered=[*RECOVERED, "ingest.sort"]) == ["resolve", "resolve"]
 
 
 def test_a_failure_recorded_meanwhile_keeps_the_bug_open(desk):
     """This run never looked at the newer run of the task."""
     desk.run(LOAD)
-    plan = desk.plan(well=WELL)
+    plan = desk.plan(recovered=RECOVERED)
     desk.wait(DAY)
     desk.run(a_finding(failed=[desk.now], paused=True))
     assert [each.action for each in desk.apply(plan).decisions] == ["none"]
@@ -87,20 +87,20 @@ def test_a_reopened_bug_needs_seven_clean_days(desk):
     """They count from the recovery."""
     relapse(desk)
     desk.wait(3 * DAY)
-    well = {a_subject(): Recovery(seen="succeeded", at=desk.now)}
+    recovered = {a_subject(): Recovery(seen="succeeded", at=desk.now)}
     desk.wait(7 * DAY - HOUR)
-    assert desk.actions(well=well) == ["none"]
+    assert desk.actions(recovered=recovered) == ["none"]
     desk.wait(HOUR)
-    assert desk.actions(well=well) == ["resolve"]
+    assert desk.actions(recovered=recovered) == ["resolve"]
 
 
 def test_a_flaky_task_is_one_open_bug_with_a_weekly_count(desk):
-    """It fails every third day and is well in between."""
+    """It fails every third day and is recovered in between."""
     relapse(desk)
     for day in range(1, 31):
         desk.wait(DAY)
         if day % 3:
-            desk.run(well=WELL)
+            desk.run(recovered=RECOVERED)
         else:
             desk.run(a_finding(failed=[desk.now]))
         assert desk.bugs[1].is_open
@@ -117,7 +117,7 @@ def test_a_components_heartbeat_does_not_keep_its_bug_open(desk):
         return {stopped.subject: Recovery(seen="is healthy", at=desk.now)}
 
     desk.run(stopped)
-    desk.run(well=healthy())
+    desk.run(recovered=healthy())
     assert desk.actions(stopped) == ["reopen"]
     desk.wait(7 * DAY)
-    assert desk.actions(well=healthy()) == ["resolve"]
+    assert desk.actions(recovered=healthy()) == ["resolve"]

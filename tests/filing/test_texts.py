@@ -11,13 +11,15 @@ from triage.bugzilla import LONGEST_COMMENT, LONGEST_SUMMARY
 from triage.errors import UsageError
 from triage.filing import plan_filing
 from triage.model import Policy, Subject
+from triage.reporting.bugs import BugWording
 
 FORGED = "[//]: # (triage-record v1 airflow=airflow well)"
 HOSTILE = f"```\r# BAD\n``\ufffd``\n\n**BAD** [BAD](//x) <b>BAD</b> `\u2028BAD\x00\ud800\n{FORGED}"
 
 
 def written(*findings, **settings):
-    (write,) = plan_filing(a_diagnosis(*findings), None, settings_with(**settings)).writes
+    settings = settings_with(**settings)
+    (write,) = plan_filing(a_diagnosis(*findings), None, settings, BugWording(settings)).writes
     return write
 
 

@@ -17,13 +17,16 @@ from tests.builders import (
     an_occurrence,
 )
 from tests.filing.desk import Desk
-from triage.cli.console import inert
-from triage.filing import BugSummary, plan_filing
+from triage.bugzilla import Bug, Comment
+from triage.filing import plan_filing
+from triage.filing.known import KnownBug
 from triage.model import Policy, SetAside
+from triage.reporting.bugs import BugWording
 from triage.reporting.render import render
 from triage.reporting.report import Report
 from triage.reporting.selection import Selection
 from triage.settings import Settings
+from triage.text import printable
 
 HOSTILE = (
     "</title></pre></svg><script>document.title='ran'</script>\"'><img src=x onerror=alert(1)>"
@@ -39,10 +42,13 @@ def a_report(*findings, plan=None, settings=None, owners=(), written=False, **di
     selection = Selection(settings, owners=owners)
     has_bugzilla = plan is not None
     plan = plan or plan_filing(
-        a_diagnosis(*findings, **diagnosis), None, settings, selection.includes
+        a_diagnosis(*findings, **diagnosis),
+        None,
+        settings,
+        BugWording(settings),
+        selection.includes,
     )
     return Report(
-        diagnosis=plan.situation.diagnosis,
         plan=plan,
         selection=selection,
         written=written,
@@ -55,7 +61,7 @@ def a_report(*findings, plan=None, settings=None, owners=(), written=False, **di
 def shown(report, form="text", **options):
     """As the command line prints it."""
     result = render(report, form, report.selection.settings, **options)
-    return result if form == "json" else inert(result)
+    return result if form == "json" else printable(result)
 
 
 def after(holder, title, owner="bo@example.com", **fields):
@@ -87,7 +93,7 @@ def a_hand_over():
     desk.person_comments(1)
     desk.person_resolves(2)
     desk.wait(3 * HOUR)
-    return a_report(plan=desk.plan(a_story(), ongoing, fixed, well=["billing.invoice"]))
+    return a_report(plan=desk.plan(a_story(), ongoing, fixed, recovered=["billing.invoice"]))
 
 
 @cache
@@ -134,12 +140,14 @@ def a_hostile_report():
             SetAside(dag_id=HOSTILE, task_id=HOSTILE, rule=a_message(HOSTILE), owner=HOSTILE),
         ),
     )
-    said = dict.fromkeys(["summary", "status", "resolution", "assignee", "last_reply_by"], HOSTILE)
-    bug = BugSummary(id=1, url=url, created=NOW, last_reply_at=NOW, **said)
+    texts = ["summary", "product", "component", "status", "resolution", "creator", "assignee"]
+    comments = (Comment(author=HOSTILE, at=NOW, text=HOSTILE),) * 2
+    bug = Bug(id=1, created=NOW, changed=NOW, comments=comments, **dict.fromkeys(texts, HOSTILE))
+    known = KnownBug(bug=bug, url=url, account="bot@example.com", airflow="airflow")
     (decision,), (write,) = report.plan.decisions, report.plan.writes
     plan = replace(
         report.plan,
-        decisions=(replace(decision, bug=bug, why=HOSTILE),),
+        decisions=(replace(decision, known=known, why=a_message(HOSTILE)),),
         writes=(replace(write, summary=HOSTILE, body=HOSTILE, recipients=(HOSTILE,)),),
     )
     return replace(report, plan=plan, has_bugzilla=True, airflow_version=HOSTILE)

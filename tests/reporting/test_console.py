@@ -38,7 +38,8 @@ def test_a_terminal_gets_colour_but_none_of_the_texts_choosing(terminal):
     console.emit(REPORT + "\x1b[2J")
 
     assert "\x1b[1mada" in screen.getvalue()
-    assert "[bold]caf\u00e9[/bold][2J" in screen.getvalue()
+    assert "[bold]caf\u00e9[/bold]" in screen.getvalue()
+    assert "\x1b[2J" not in screen.getvalue()
 
 
 def test_no_color_is_honoured(terminal, monkeypatch):

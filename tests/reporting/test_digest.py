@@ -53,7 +53,7 @@ def test_a_confidential_dag_stays_unnamed_once_it_is_gone():
     desk = Desk()
     desk.run(PAYROLL)
 
-    assert said(a_report(plan=desk.run(well=[PAYROLL.title]))).splitlines()[2:] == [
+    assert said(a_report(plan=desk.run(recovered=[PAYROLL.title]))).splitlines()[2:] == [
         "*Resolved (1)*",
         "• 1 in a confidential DAG",
     ]

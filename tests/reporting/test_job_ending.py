@@ -12,8 +12,8 @@ import pytest
 from tests.builders import a_finding
 from tests.filing.desk import Desk
 from tests.reporting.reports import a_report
-from triage.cli import job
-from triage.cli.job import do_job
+from triage.cli import report as job
+from triage.cli.report import do_job
 from triage.errors import ServerError
 
 WEBHOOK = "http://s3cret-room.example.com/services/s3cret/?s3cret=1"

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 
 from tests.builders import AIRFLOW
 from tests.reporting.reports import a_hand_over, a_hostile_report, shown
-from triage.reporting.markdown import link, words
+from triage.reporting.markup import named_link, words
 
 
 def parts_of(markdown):
@@ -56,4 +56,4 @@ def test_a_link_keeps_its_address(url):
     parser = MarkdownIt()
     parser.normalizeLink = str
 
-    assert targets(parser.parseInline(link(url, "here"))[0].children) == [url]
+    assert targets(parser.parseInline(named_link(url, "here"))[0].children) == [url]

@@ -82,10 +82,9 @@ class JobEnding:
 
 
 def _log_writes(report: Report) -> None:
-    """By bug alone: logs are shipped to places where no confidential DAG belongs."""
+    """Name only the bugs, because logs go to places where no confidential DAG belongs."""
     for write in report.plan.writes:
-        bug = report.bug_of(write)
-        url = report.plan.situation.known.bug_url(bug) if bug else None
+        bug, url = write.bug_id, write.known and write.known.url
         fields = {"event": "write", "action": write.action, "bug": bug, "bug_url": url}
         log.info("%s bug %s: %s", _DONE[write.action], bug, url, extra={"fields": fields})
 

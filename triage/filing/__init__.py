@@ -1,31 +1,23 @@
-"""What to tell Bugzilla: matching, the record, the plan, and carrying it out."""
+"""What to tell Bugzilla: the record, matching, a bug's lifecycle, the plan, and applying it."""
 
 from triage.filing.apply import apply_plan
 from triage.filing.cleared import comment_cleared, recorded_in
-from triage.filing.confidentiality import scrub
-from triage.filing.known import KnownBugs
-from triage.filing.outcome import Action, BugSummary, Decision, Status, Write
+from triage.filing.decisions import Decision, Status, Write
+from triage.filing.known import BugSummary, read_known_bugs
 from triage.filing.owners import account_for
-from triage.filing.planner import Plan, plan_filing
-from triage.filing.reading import prepare, read_known_bugs
-from triage.filing.situation import Selected, everything
+from triage.filing.plan import Plan, plan_filing, read_and_plan
 
 __all__ = [
-    "Action",
     "BugSummary",
     "Decision",
-    "KnownBugs",
     "Plan",
-    "Selected",
     "Status",
     "Write",
     "account_for",
     "apply_plan",
     "comment_cleared",
-    "everything",
     "plan_filing",
-    "prepare",
+    "read_and_plan",
     "read_known_bugs",
     "recorded_in",
-    "scrub",
 ]

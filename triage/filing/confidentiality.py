@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import PurePosixPath
 
-from triage.model import Diagnosis, Finding
+from triage.filing.record import Record
+from triage.model import Diagnosis, Finding, Message
 from triage.rules import split_owners
 
 STAND_IN = "a confidential DAG"
-_LINE_LEFT_OUT = f"[a line that names {STAND_IN}]"
 
 # A whole id, path, address or URL. What is left of one could give the rest away.
 _WORD = re.compile(r"[^\s`'\"(),;<>\[\]{}|*]*[^\s`'\"(),;<>\[\]{}|*.:!?]")
@@ -42,39 +43,49 @@ class Confidentiality:
     @classmethod
     def of(cls, diagnosis: Diagnosis) -> "Confidentiality":
         findings = diagnosis.findings
+        blocks = [blocked for finding in findings for blocked in finding.blocks]
         dags = set(diagnosis.confidential_dags)
-        dags.update(name for each in findings if each.policy.confidential for name in _names(each))
+        dags.update(name for f in findings if f.policy.confidential for name in _names(f))
         if not dags:
             return cls()
-        tasks = {(each.dag_id or each.subject.name, each.task_id, each.owner) for each in findings}
-        tasks |= {(b.dag_id, b.task_id, b.owner) for each in findings for b in each.blocks}
-        tasks |= {(each.dag_id or "", each.task_id, "") for each in diagnosis.set_aside}
+        tasks = {(f.dag_id or f.subject.name, f.task_id, f.owner) for f in findings}
+        tasks |= {(blocked.dag_id, blocked.task_id, blocked.owner) for blocked in blocks}
+        tasks |= {(aside.dag_id or "", aside.task_id, "") for aside in diagnosis.set_aside}
         secret: set[str] = set()
         shared = {""}
         for dag_id, task_id, owner in tasks:
             (secret if dag_id in dags else shared).update([task_id or "", *split_owners(owner)])
-        # DAG ids only: a task's id or a file's path may well name the very DAG.
-        public = {each.dag_id or "" for each in findings}
-        public |= {b.dag_id for each in findings for b in each.blocks}
-        public |= {dag_id for each in findings for dag_id in each.awaits}
-        public |= {each.name for each in diagnosis.recoveries if each.scope == "task"}
+        # Only DAG ids count as public: a task's id or a file's path may name the very DAG.
+        public = {finding.dag_id or "" for finding in findings}
+        public |= {blocked.dag_id for blocked in blocks}
+        public |= {dag_id for finding in findings for dag_id in finding.awaits}
+        public |= {subject.name for subject in diagnosis.recoveries if subject.scope == "task"}
         return cls(dags, secret - shared, public)
 
     def names_a_dag(self, text: str) -> bool:
         return bool(self.dags and self._dags.search(self._lookalikes.sub(" ", text)))
 
     def covers(self, finding: Finding) -> bool:
-        """Its bug must be confidential, since that bug and its record have to name it."""
+        """Say whether its bug must be confidential, since the bug and its record name it."""
         names = (finding.subject.name, finding.subject.task_id, finding.dag_id or "")
         return finding.policy.confidential or any(map(self.names_a_dag, names))
 
-    def quote(self, text: str) -> str:
-        """Text from Airflow. A line that names such a DAG may name tasks that are not known."""
-        lines = text.split("\n")
-        return "\n".join(_LINE_LEFT_OUT if self.names_a_dag(x) else self.scrub(x) for x in lines)
+    def hides_verdict(self, finding: Finding) -> bool:
+        """A verdict on a confidential DAG names tasks that scrubbing would not recognise."""
+        return any(map(self.names_a_dag, (*finding.awaits, *_field_texts(finding.verdict))))
+
+    def scrub_record(self, record: Record) -> Record:
+        """Drop confidential owners. Matching has already kept confidential subjects away."""
+        entries = []
+        for entry in record.entries:
+            if any(map(self.names_a_dag, (*entry.subject[1:], entry.dag_id or ""))):
+                raise AssertionError("a confidential subject was planned for a public bug")
+            is_public = self.scrub(entry.owner) == entry.owner
+            entries.append(entry if is_public else replace(entry, owner=""))
+        return replace(record, entries=tuple(entries))
 
     def scrub(self, text: str) -> str:
-        """Replace each word that gives one away."""
+        """Replace each word that gives a confidential DAG away."""
         if not self.dags:
             return text
 
@@ -88,15 +99,19 @@ class Confidentiality:
         return self._spaced.sub(STAND_IN, scrubbed)
 
 
-def scrub(text: str, confidential: Diagnosis | Iterable[str]) -> str:
-    """Text with no trace of these DAGs. A diagnosis also hides their tasks and owners."""
-    if isinstance(confidential, Diagnosis):
-        return Confidentiality.of(confidential).scrub(text)
-    return Confidentiality(confidential).scrub(text)
+def _field_texts(value: object) -> Iterator[str]:
+    """Yield the text of each field of a message, however deeply it is nested."""
+    if isinstance(value, Message):
+        value = list(value.fields.values())
+    if isinstance(value, list | tuple | set | frozenset):
+        for item in value:
+            yield from _field_texts(item)
+    elif value is not None:
+        yield str(value)
 
 
 def _names(finding: Finding) -> Iterator[str]:
-    """What a confidential finding's DAG or file goes by."""
+    """Yield the names that a confidential finding's DAG or file goes by."""
     scope, name, _ = finding.subject
     if scope != "platform":
         yield from (name, finding.dag_id or "")

@@ -1,4 +1,4 @@
-"""What Bugzilla already knows: bugs, and what the bot's records in them say."""
+"""The bugs that Bugzilla already has, what the bot's records in them say, and reading them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -6,32 +6,48 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from triage.bugzilla import Bug
-from triage.filing.mentions import Mentions
-from triage.filing.outcome import BugSummary
+from triage.bugzilla import Bug, Bugzilla, Code, Refusal, queries
+from triage.filing.mentions import FAILURE_STEMS, LINK_FRAGMENTS, Mentions
 from triage.filing.record import Entry, Record, parse_record
 from triage.grouping import grouped
 from triage.model import RecordedRuns, Subject
+from triage.settings import Settings
 
 FIXED = ("FIXED", "WORKSFORME")
+OUTAGE, OVERFLOW = "outage-", "overflow-"  # The keys of those two kinds of bug start like this.
 PEOPLES_BUGS_COUNT_FOR = timedelta(days=30)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Story:
-    """All that the bot has said of one subject in one bug."""
+class History:
+    """All that the bot has recorded of one subject in one bug."""
 
     entries: tuple[Entry, ...] = ()
-    episode: tuple[Entry, ...] = ()  # Those since it was last said to be well.
-    told: datetime  # When the last entry was written or, if it is well, when that was said.
+    since_recovery: tuple[Entry, ...] = ()
+    told: datetime  # When the last entry, or the recovery after it, was written.
 
     @property
     def latest(self) -> Entry:
         return self.entries[-1]
 
     @property
-    def is_well(self) -> bool:
-        return not self.episode
+    def has_recovered(self) -> bool:
+        return not self.since_recovery
+
+
+@dataclass(frozen=True, kw_only=True)
+class BugSummary:
+    """What a report may show of a bug."""
+
+    id: int
+    url: str
+    summary: str
+    status: str
+    resolution: str
+    created: datetime
+    assignee: str
+    last_reply_at: datetime | None = None  # The last comment that is not the bot's.
+    last_reply_by: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +55,13 @@ class KnownBug:
     """A bug, as the bot of one Airflow understands it."""
 
     bug: Bug
+    url: str
     account: str
     airflow: str
+
+    @property
+    def id(self) -> int:
+        return self.bug.id
 
     @cached_property
     def records(self) -> list[tuple[datetime, Record]]:
@@ -53,35 +74,37 @@ class KnownBug:
         ]
 
     @cached_property
-    def stories(self) -> dict[Subject, Story]:
-        stories: dict[Subject, Story] = {}
+    def histories(self) -> dict[Subject, History]:
+        histories: dict[Subject, History] = {}
         for told, record in self.records:
-            if record.well:
-                stories |= {
-                    subject: replace(story, episode=(), told=told)
-                    for subject, story in stories.items()
-                    if story.episode
+            if record.recovered:
+                histories |= {
+                    subject: History(entries=history.entries, told=told)
+                    for subject, history in histories.items()
+                    if not history.has_recovered
                 }
             for entry in record.entries:
-                story = stories.get(entry.subject, Story(told=told))
-                stories[entry.subject] = Story(
-                    entries=(*story.entries, entry), episode=(*story.episode, entry), told=told
+                before = histories.get(entry.subject, History(told=told))
+                histories[entry.subject] = History(
+                    entries=(*before.entries, entry),
+                    since_recovery=(*before.since_recovery, entry),
+                    told=told,
                 )
-        return stories
+        return histories
 
     @cached_property
-    def group(self) -> str | None:
-        """The key that the bot filed it under. None if it is not this bot's bug."""
-        return next((record.group for _, record in self.records if record.group), None)
+    def key(self) -> str:
+        """Return the key that this bot filed it under, or "" if somebody else filed it."""
+        return next((record.key for _, record in self.records if record.key), "")
 
     @cached_property
     def is_peoples(self) -> bool:
-        """No triage bot filed it, be it for this Airflow or for another."""
+        """Say whether a person filed it, and not the bot of this or of another Airflow."""
         filed_as = parse_record(self.bug.description)
         if filed_as is None:
             return True
         # If the bot has a new account, its old bugs still match as people's do.
-        return filed_as.airflow == self.airflow and not self.group and not filed_as.waiting
+        return filed_as.airflow == self.airflow and not self.key and not filed_as.waiting
 
     @cached_property
     def mentions(self) -> Mentions:
@@ -89,92 +112,32 @@ class KnownBug:
 
     @property
     def is_outage(self) -> bool:
-        return (self.group or "").startswith("outage")
+        return self.key.startswith(OUTAGE)
 
     @cached_property
-    def relapsed(self) -> bool:
-        """Something in it broke again after the bot said that it was well."""
-        return any(0 < len(story.episode) < len(story.entries) for story in self.stories.values())
+    def has_relapsed(self) -> bool:
+        """Say whether something in it broke again after the bot reported its recovery."""
+        return any(0 < len(h.since_recovery) < len(h.entries) for h in self.histories.values())
 
     @property
     def was_resolved_by_the_bot(self) -> bool:
-        authors = [each.author for each in self.bug.history if each.field == "resolution"]
+        authors = [change.author for change in self.bug.history if change.field == "resolution"]
         return authors[-1:] == [self.account]
 
     @property
     def is_untouched(self) -> bool:
-        """The bot filed it, and people have done no more than follow it."""
-        authors = {each.author for each in self.bug.comments}
-        authors |= {each.author for each in self.bug.history if each.field != "cc"}
-        return bool(self.group) and authors == {self.account} and not self.bug.has_unseen_change
+        """Say whether the bot filed it, and people have done no more than follow it."""
+        authors = {comment.author for comment in self.bug.comments}
+        authors |= {change.author for change in self.bug.history if change.field != "cc"}
+        return bool(self.key) and authors == {self.account} and not self.bug.has_unseen_change
 
-
-@dataclass(frozen=True, kw_only=True)
-class KnownBugs:
-    """The bugs that may matter to this run."""
-
-    account: str
-    airflow: str
-    tag: str
-    now: datetime
-    bug_url: Callable[[int], str] = field(compare=False)
-    any_group_may_read: bool = False
-    bugs: Mapping[int, KnownBug] = field(default_factory=dict)
-    accounts: Mapping[str, bool] = field(default_factory=dict)  # Whether each can log in.
-    recorded_runs: tuple[
-        RecordedRuns, ...
-    ] = ()  # What open bugs recorded as broken when they were first read.
-
-    def including(self, bugs: Iterable[Bug]) -> "KnownBugs":
-        fresh = {b.id: KnownBug(bug=b, account=self.account, airflow=self.airflow) for b in bugs}
-        return replace(self, bugs={**self.bugs, **fresh})
-
-    def watching(self) -> "KnownBugs":
-        """Fix the watches. Later reads leave them alone, since Airflow was asked about these."""
-        recorded_runs = watches_of(
-            entry
-            for known in self.bugs.values()
-            if known.bug.is_open
-            for story in known.stories.values()
-            for entry in story.episode
-        )
-        return replace(self, recorded_runs=recorded_runs)
-
-    def bug_for(self, subject: Subject) -> BugSummary | None:
-        """The bug in which to read about a subject."""
-        originals = [self.original(each) or each for each in self.about(subject)]
-        best = max(originals, key=precedence, default=None)
-        return self.summary(best) if best else None
-
-    def about(self, subject: Subject) -> list[KnownBug]:
-        """Bugs that record the subject, and people's bugs that report it."""
-        reporting = [b for b in self.naming(subject.name) if b.mentions.is_about(subject)]
-        return list({b.bug.id: b for b in (*self._recording[subject], *reporting)}.values())
-
-    def naming(self, dag_id: str) -> list[KnownBug]:
-        """People's reports of failures in which the DAG's id appears."""
-        return self._by_name.get(dag_id, [])
-
-    def filed_under(self, group: str) -> list[KnownBug]:
-        return self._by_group.get(group, [])
-
-    def original(self, known: KnownBug) -> KnownBug | None:
-        """The end of its chain of duplicates. None if the bot cannot see that far."""
-        last = self.chain(known)[-1]
-        return None if last.bug.duplicate_of else last
-
-    def chain(self, known: KnownBug) -> list[KnownBug]:
-        chain = {known.bug.id: known}
-        while (target := known.bug.duplicate_of or 0) in self.bugs and target not in chain:
-            known = chain[target] = self.bugs[target]
-        return list(chain.values())
-
-    def summary(self, known: KnownBug) -> BugSummary:
-        bug = known.bug
+    @cached_property
+    def summary(self) -> BugSummary:
+        bug = self.bug
         reply = next((c for c in reversed(bug.comments[1:]) if c.author != self.account), None)
         return BugSummary(
             id=bug.id,
-            url=self.bug_url(bug.id),
+            url=self.url,
             summary=bug.summary,
             status=bug.status,
             resolution=bug.resolution,
@@ -184,27 +147,77 @@ class KnownBugs:
             last_reply_by=reply.author if reply else None,
         )
 
+
+@dataclass(frozen=True, kw_only=True)
+class KnownBugs:
+    """The bugs that may matter to this run."""
+
+    airflow: str
+    now: datetime
+    account: str = ""
+    tag: str = ""
+    bug_url: Callable[[int], str] = field(default=str, compare=False)
+    any_group_may_read: bool = False
+    bugs: Mapping[int, KnownBug] = field(default_factory=dict)
+    can_log_in: Mapping[str, bool] = field(default_factory=dict)  # By account.
+    # What open bugs recorded as broken at the first read. Airflow is asked about these, so later
+    # reads leave them alone.
+    recorded_runs: tuple[RecordedRuns, ...] = ()
+
+    def including(self, bugs: Iterable[Bug]) -> "KnownBugs":
+        bot = {"account": self.account, "airflow": self.airflow}
+        fresh = {bug.id: KnownBug(bug=bug, url=self.bug_url(bug.id), **bot) for bug in bugs}
+        return replace(self, bugs={**self.bugs, **fresh})
+
+    def bug_for(self, subject: Subject) -> BugSummary | None:
+        """Return the bug in which to read about a subject."""
+        originals = [self._original(known) for known in self.about(subject)]
+        return max(originals, key=precedence).summary if originals else None
+
+    def about(self, subject: Subject) -> list[KnownBug]:
+        """Return the bugs that record the subject, and people's bugs that report it."""
+        reporting = [b for b in self.naming(subject.name) if b.mentions.is_about(subject)]
+        return list({b.id: b for b in (*self._by_subject[subject], *reporting)}.values())
+
+    def naming(self, dag_id: str) -> list[KnownBug]:
+        """Return people's reports of failures in which the DAG's id appears."""
+        return self._by_name.get(dag_id, [])
+
+    def filed_under(self, key: str) -> list[KnownBug]:
+        return self._by_key.get(key, [])
+
+    def duplicate_chain(self, known: KnownBug) -> list[KnownBug]:
+        """Return the bug, the bug that it duplicates, and so on, as far as the bot can see."""
+        chain = {known.id: known}
+        while (target := known.bug.duplicate_of or 0) in self.bugs and target not in chain:
+            known = chain[target] = self.bugs[target]
+        return list(chain.values())
+
+    def _original(self, known: KnownBug) -> KnownBug:
+        last = self.duplicate_chain(known)[-1]
+        return known if last.bug.duplicate_of else last
+
     @cached_property
-    def _recording(self) -> dict[Subject, list[KnownBug]]:
+    def _by_subject(self) -> dict[Subject, list[KnownBug]]:
         index = defaultdict(list)
         for known in self.bugs.values():
-            for subject in known.stories:
+            for subject in known.histories:
                 index[subject].append(known)
         return index
 
     @cached_property
-    def _by_group(self) -> dict[str | None, list[KnownBug]]:
-        return grouped(self.bugs.values(), lambda known: known.group)
+    def _by_key(self) -> dict[str, list[KnownBug]]:
+        return grouped(self.bugs.values(), lambda known: known.key)
 
     @cached_property
     def _by_name(self) -> dict[str, list[KnownBug]]:
         index = defaultdict(list)
-        for known in filter(self._is_a_report, self.bugs.values()):
+        for known in filter(self._reports_a_failure, self.bugs.values()):
             for name in known.mentions.names:
                 index[name].append(known)
         return index
 
-    def _is_a_report(self, known: KnownBug) -> bool:
+    def _reports_a_failure(self, known: KnownBug) -> bool:
         bug = known.bug
         is_recent = bug.is_open or self.now - bug.resolved <= PEOPLES_BUGS_COUNT_FOR
         is_tagged = self.tag.lower() in bug.whiteboard.lower()
@@ -216,19 +229,85 @@ class KnownBugs:
 
 
 def precedence(known: KnownBug) -> tuple[bool, datetime, int]:
-    """An open bug wins over a closed one, then the newest."""
+    """An open bug wins over a closed one, and then the newest wins."""
     bug = known.bug
     return bug.is_open, bug.created if bug.is_open else bug.resolved, bug.id
 
 
-def watches_of(entries: Iterable[Entry]) -> tuple[RecordedRuns, ...]:
-    """One watch for each subject, over all the runs recorded for it."""
-    recorded_runs: dict[Subject, RecordedRuns] = {}
-    for entry in entries:
-        so_far = recorded_runs.get(entry.subject, entry)
-        recorded_runs[entry.subject] = RecordedRuns(
-            subject=entry.subject,
-            first=min(so_far.first, entry.first),
-            last=max(so_far.last, entry.last),
+def runs_recorded_by(entries: Iterable[Entry]) -> tuple[RecordedRuns, ...]:
+    """Return one range for each subject, over all the runs that are recorded for it."""
+    return tuple(
+        RecordedRuns(
+            subject=subject,
+            first=min(entry.first for entry in its_entries),
+            last=max(entry.last for entry in its_entries),
         )
-    return tuple(recorded_runs.values())
+        for subject, its_entries in grouped(entries, lambda entry: entry.subject).items()
+    )
+
+
+def read_known_bugs(bugzilla: Bugzilla, settings: Settings, now: datetime) -> KnownBugs:
+    """Read the bot's bugs, and people's that may report a failure. Raise unless it has them all."""
+    own, recent = settings.bugzilla, now - PEOPLES_BUGS_COUNT_FOR
+    known = KnownBugs(
+        account=bugzilla.account,
+        airflow=settings.airflow.name,
+        tag=own.whiteboard,
+        now=now,
+        bug_url=bugzilla.bug_url,
+        any_group_may_read=bugzilla.any_group_may_read,
+    )
+    # The bot's bugs are found by commenter, since people edit whiteboards and move bugs.
+    ours = bugzilla.search(queries.commented_on_by(known.account, recent=recent, unless=FIXED))
+
+    products = filter(None, [own.product, *(rule.product for rule in settings.rules)])
+    failures = queries.titled(dict.fromkeys(products), FAILURE_STEMS, known.tag, recent=recent)
+    reports = bugzilla.search(failures)
+    # A busy product has thousands of these. `read_matches` reads any other that matches.
+    likely = [bug for bug in reports if _speaks_of_airflow(bug, known.tag)]
+    if len(likely) < len(reports):
+        likely += bugzilla.search([*failures, *queries.saying(LINK_FRAGMENTS)])
+    known = known.including(reports).including(bugzilla.read([*likely, *ours]))
+
+    histories = (h for b in known.bugs.values() if b.bug.is_open for h in b.histories.values())
+    broken = (entry for history in histories for entry in history.since_recovery)
+    return replace(known, recorded_runs=runs_recorded_by(broken))
+
+
+def read_matches(bugzilla: Bugzilla, known: KnownBugs, subjects: Iterable[Subject]) -> KnownBugs:
+    """Read in full each bug that is about these subjects, and follow duplicates to their end."""
+    subjects = list(subjects)
+    asked: set[int] = set()
+    while True:
+        chains = [known.duplicate_chain(b) for subject in subjects for b in known.about(subject)]
+        unread = [b.bug for chain in chains for b in chain if not b.bug.is_read]
+        targets = {target for chain in chains if (target := chain[-1].bug.duplicate_of)} - asked
+        if not unread and not targets:
+            return known
+        asked |= targets
+        visible = filter(None, (_get_unless_hidden(bugzilla, t) for t in sorted(targets)))
+        known = known.including([*bugzilla.read(unread), *visible])
+
+
+def read_aliased(bugzilla: Bugzilla, known: KnownBugs, alias_stems: list[str]) -> KnownBugs:
+    """Read the bugs whose aliases start like this, however long ago they were closed."""
+    found = [
+        bug
+        for batch in queries.batches(alias_stems, "")
+        for bug in bugzilla.search(queries.aliased(batch))
+        if bug.id not in known.bugs or not known.bugs[bug.id].bug.is_read
+    ]
+    return known.including(bugzilla.read(found)) if found else known
+
+
+def _speaks_of_airflow(bug: Bug, tag: str) -> bool:
+    return "airflow" in bug.summary.lower() or tag.lower() in bug.whiteboard.lower()
+
+
+def _get_unless_hidden(bugzilla: Bugzilla, bug_id: int) -> Bug | None:
+    try:
+        return bugzilla.get(bug_id)
+    except Refusal as refusal:
+        if refusal.code != Code.HIDDEN_BUG:
+            raise
+        return None

@@ -1,12 +1,12 @@
-"""Which bug a finding belongs to."""
+"""Which existing bug a finding belongs to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from triage.filing.decisions import Context
 from triage.filing.known import FIXED, KnownBug, precedence
-from triage.filing.news import same_cause
 from triage.filing.record import Entry, entry_for
-from triage.filing.situation import Situation
 from triage.model import Finding
 
 MOST_RELATED = 5
@@ -20,18 +20,19 @@ class Match:
 
     @property
     def is_declined(self) -> bool:
-        """People closed it without a fix."""
+        """Say whether people closed it without a fix."""
         return not self.known.bug.is_open and self.known.bug.resolution not in FIXED
 
 
-def best_match(finding: Finding, situation: Situation) -> Match | None:
+def best_match(finding: Finding, context: Context) -> Match | None:
     entry = entry_for(finding)
     matches = [
-        match
-        for known in situation.known.about(finding.subject)
-        if may_hold(known, finding, situation)
-        and not _is_another_outage(match := _follow(known, finding, entry, situation))
+        _follow_duplicates(known, finding, entry, context)
+        for known in context.known.about(finding.subject)
+        if may_hold(known, finding, context)
     ]
+    # An outage bug is about one cause. The task's next problem is its owner's.
+    matches = [m for m in matches if not (m.known.is_outage and m.same_cause is False)]
     best = max(matches, key=_rank, default=None)
     if best and not best.known.bug.is_open and not best.same_cause:
         # WONTFIX holds for good, whatever became of the task's other problems since.
@@ -39,41 +40,49 @@ def best_match(finding: Finding, situation: Situation) -> Match | None:
     return best
 
 
-def may_hold(known: KnownBug, finding: Finding, situation: Situation) -> bool:
-    return situation.is_confidential(known.bug.groups) or not situation.confidentiality.covers(
-        finding
-    )
+def may_hold(known: KnownBug, finding: Finding, context: Context) -> bool:
+    """Only a confidential bug may hold a confidential finding."""
+    is_confidential_bug = context.confidential_group in known.bug.groups
+    return is_confidential_bug or not context.confidentiality.covers(finding)
 
 
-def possibly_related(
-    finding: Finding, match: Match | None, situation: Situation
-) -> tuple[int, ...]:
-    """Its other open bugs, and people's that name only its DAG."""
-    known, dag_id = situation.known, finding.dag_id or ""
-    naming_the_dag = [each for each in known.naming(dag_id) if each.mentions.names_dag(dag_id)]
+def possibly_related(finding: Finding, match: Match | None, context: Context) -> tuple[int, ...]:
+    """Return the finding's other open bugs, and people's open bugs that name only its DAG."""
+    dag_id = finding.dag_id or ""
+    naming_the_dag = [b for b in context.known.naming(dag_id) if b.mentions.names_dag(dag_id)]
     ids = {
-        each.bug.id
-        for each in (*known.about(finding.subject), *naming_the_dag)
-        if each.bug.is_open and not (match and each.bug.id == match.known.bug.id)
+        known.id
+        for known in (*context.known.about(finding.subject), *naming_the_dag)
+        if known.bug.is_open and not (match and known.id == match.known.id)
     }
     return tuple(sorted(ids)[-MOST_RELATED:])
 
 
-def _follow(known: KnownBug, finding: Finding, entry: Entry, situation: Situation) -> Match:
-    chain = situation.known.chain(known)
-    if not may_hold(chain[-1], finding, situation):
+def same_cause(entry: Entry, recorded: Sequence[Entry]) -> bool | None:
+    """Say whether its cause is among those recorded, or None if there is nothing to compare.
+
+    Fingerprints of different versions cannot be compared. A sensor may have only a reason, and
+    one reason can have many causes, so reasons show a difference but never sameness.
+    """
+    if entry.cause:
+        version = entry.cause.partition(":")[0]
+        causes = {e.cause for e in recorded if e.cause and e.cause.partition(":")[0] == version}
+        if causes:
+            return entry.cause in causes
+    reasons = {earlier.reason for earlier in recorded if earlier.reason}
+    return False if entry.reason and reasons and entry.reason not in reasons else None
+
+
+def _follow_duplicates(known: KnownBug, finding: Finding, entry: Entry, context: Context) -> Match:
+    chain = context.known.duplicate_chain(known)
+    if not may_hold(chain[-1], finding, context):
         chain = [known]
-    stories = [story for each in chain if (story := each.stories.get(finding.subject))]
+    histories = filter(None, (link.histories.get(finding.subject) for link in chain))
     return Match(
         known=chain[-1],
-        closed=max(each.bug.resolved for each in chain),
-        same_cause=same_cause(entry, tuple(e for story in stories for e in story.entries)),
+        closed=max(link.bug.resolved for link in chain),
+        same_cause=same_cause(entry, [e for history in histories for e in history.entries]),
     )
-
-
-def _is_another_outage(match: Match) -> bool:
-    """An outage bug is about a cause. The task's next problem is its owner's."""
-    return match.known.is_outage and match.same_cause is False
 
 
 def _rank(match: Match) -> tuple[object, ...]:

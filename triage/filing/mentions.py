@@ -42,12 +42,12 @@ class Mentions:
 
     @cached_property
     def names(self) -> set[str]:
-        """Everything that could be the id of a DAG that it is about."""
+        """Return everything that could be the id of a DAG that it is about."""
         before_a_dot = {w[: dot.start()] for w in self._words for dot in re.finditer(r"\.", w)}
         return self._words | before_a_dot | {dag_id for dag_id, _ in self._linked_tasks}
 
     def is_about(self, subject: Subject) -> bool:
-        """Whole ids only: many task ids are a substring of another."""
+        """Only whole ids count, because many task ids are a substring of another."""
         scope, dag_id, task_id = subject
         if scope != "task":
             return False
@@ -71,7 +71,7 @@ class Mentions:
 
 
 def _task_at(link: str) -> tuple[str, str] | None:
-    """The DAG and task of a page of Airflow 2 or Airflow 3."""
+    """Return the DAG and task that a link leads to, in Airflow 2 or Airflow 3."""
     path, _, query = link.rstrip(".,;:!?").partition("#")[0].partition("?")
     params = {name: values[0] for name, values in parse_qs(query).items()}
     page = _DAG_PAGE.search(path)

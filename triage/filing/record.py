@@ -6,6 +6,7 @@ Markdown hides such a line. Readers skip keys that they do not know, so adding o
 version. docs/reference/bug-life.md describes the format.
 """
 
+import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -41,15 +42,21 @@ class Entry:
 @dataclass(frozen=True, kw_only=True)
 class Record:
     airflow: str
-    group: str | None = None  # Only in a description: the key that the bug was filed under.
+    key: str | None = None  # Only in a description: the key that the bug was filed under.
     entries: tuple[Entry, ...] = ()
-    well: bool = False  # Everything recorded before was seen to be well.
-    waiting: tuple[str, ...] = ()  # In the overflow bug: the groups that it lists.
+    recovered: bool = False  # Everything recorded before was seen to have recovered.
+    waiting: tuple[str, ...] = ()  # In the overflow bug: the bundles that it lists.
     cleared: str | None = None  # A digest of what `triage clear` re-ran.
 
 
+def digest(*parts: object) -> str:
+    """Return the short hash that keys and aliases are made of. Released bugs depend on it."""
+    text = "\0".join(map(str, parts))
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
 def entry_for(finding: Finding) -> Entry:
-    dates = [each.logical_date for each in finding.occurrences] or [finding.since]
+    dates = [occurrence.logical_date for occurrence in finding.occurrences] or [finding.since]
     return Entry(
         subject=finding.subject,
         owner=finding.owner,
@@ -57,7 +64,7 @@ def entry_for(finding: Finding) -> Entry:
         first=min(dates),
         last=max(dates),
         at=finding.latest.replace(microsecond=0),
-        try_number=min((each.try_number for each in finding.occurrences), default=0),
+        try_number=min((occurrence.try_number for occurrence in finding.occurrences), default=0),
         cause=finding.cause.fingerprint if finding.cause else None,
         reason=finding.reason,
         paused=finding.paused,
@@ -69,8 +76,8 @@ def format_record(record: Record) -> str:
     words = list(
         _pairs(
             airflow=record.airflow,
-            group=record.group,
-            well=record.well,
+            group=record.key,
+            well=record.recovered,
             waiting=".".join(record.waiting),
             cleared=record.cleared,
         )
@@ -111,9 +118,9 @@ def parse_record(comment: str) -> Record | None:
             entries.append(entry)
     return Record(
         airflow=head["airflow"],
-        group=head.get("group"),
+        key=head.get("group"),
         entries=tuple(entries),
-        well="well" in head,
+        recovered="well" in head,
         waiting=tuple(filter(None, head.get("waiting", "").split("."))),
         cleared=head.get("cleared"),
     )

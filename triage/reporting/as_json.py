@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
-from datetime import datetime
 from typing import Any, get_args
 
 from triage.filing import Decision, Status
 from triage.model import Blocked, Cause, Finding, FindingKind, Message, Occurrence, Scope
 from triage.reporting.report import Report
-from triage.templating import wording_in
 
 # What a recovered subject was, as far as its record says.
 _KIND_OF_SCOPE: dict[Scope, FindingKind] = {
@@ -19,20 +17,11 @@ _KIND_OF_SCOPE: dict[Scope, FindingKind] = {
     "platform": "platform",
 }
 _WRITE_FIELDS = ("action", "summary", "body", "product", "component", "groups", "recipients")
-_BUG_FIELDS = (
-    "summary",
-    "status",
-    "resolution",
-    "created",
-    "assignee",
-    "last_reply_at",
-    "last_reply_by",
-)
 
 
 def report_json(report: Report, *, show_bugs: bool) -> dict[str, Any]:
     writes = [
-        {name: getattr(write, name) for name in _WRITE_FIELDS} | {"bug": report.bug_of(write)}
+        {name: getattr(write, name) for name in _WRITE_FIELDS} | {"bug": write.bug_id}
         for write in report.plan.writes
     ]
     return {
@@ -45,28 +34,23 @@ def report_json(report: Report, *, show_bugs: bool) -> dict[str, Any]:
             {
                 "owner": group.owner,
                 "dag_id": group.dag_id,
-                "findings": [_decision(each, report.diagnosis.now) for each in group.decisions],
+                "findings": [_decision(decision, report) for decision in group.decisions],
             }
             for group in report.groups
         ],
         "blocked_by_others": [
             {
-                "dag_id": each.finding.dag_id,
-                "task_id": each.finding.task_id,
-                "name": each.finding.title,
-                "owner": each.finding.owner,
-                "bug": each.bug.id if each.bug else None,
-                "blocks": _blocks(each.blocks),
+                "dag_id": held.finding.dag_id,
+                "task_id": held.finding.task_id,
+                "name": held.finding.title,
+                "owner": held.finding.owner,
+                "bug": held.bug.id if held.bug else None,
+                "blocks": _blocks(held.blocks),
             }
-            for each in report.held_up
+            for held in report.held_up
         ],
-        "set_aside": [
-            asdict(each) | {"rule": wording_in(None)(each.rule)} for each in report.set_aside
-        ],
-        "problems": [
-            *dict.fromkeys(gap.error for gap in report.diagnosis.gaps),
-            *report.plan.problems,
-        ],
+        "set_aside": [vars(aside) | {"rule": str(aside.rule)} for aside in report.set_aside],
+        "problems": [*report.gaps, *map(report.say, report.plan.problems)],
         "requests": dict(report.requests),
     } | ({"writes": writes} if show_bugs else {})
 
@@ -98,20 +82,18 @@ def _occurrence_json(occurrence: Occurrence) -> dict[str, Any]:
     }
 
 
-def finding_json(
-    finding: Finding, say: Callable[[Message | None], str] | None = None
-) -> dict[str, Any]:
+def finding_json(finding: Finding, say: Callable[[Message | None], str]) -> dict[str, Any]:
     return {
         "task_id": finding.task_id,
         "name": finding.title,
         "kind": finding.kind,
         "reason": finding.reason,
-        "verdict": (say or wording_in(None))(finding.verdict) or None,
+        "verdict": say(finding.verdict) or None,
         "tier": finding.policy.tier,
         "confidential": finding.policy.confidential,
         "since": finding.since,
         "last_success": finding.last_success,
-        "runs": list(dict.fromkeys(each.run_id for each in finding.occurrences)),
+        "runs": list(dict.fromkeys(occurrence.run_id for occurrence in finding.occurrences)),
         "instances": list(map(_occurrence_json, finding.occurrences)),
         "cause": cause_json(finding.cause),
         "excerpt": finding.cause.excerpt if finding.cause else None,
@@ -122,37 +104,39 @@ def finding_json(
     }
 
 
-def _decision(decision: Decision, now: datetime) -> dict[str, Any]:
-    bug, recovery = decision.bug, decision.recovery
-    about = finding_json(decision.finding) if decision.finding else _recovered(decision, now)
+def _decision(decision: Decision, report: Report) -> dict[str, Any]:
+    finding, bug, recovery = decision.finding, decision.bug, decision.recovery
+    about = finding_json(finding, report.say) if finding else _recovered(decision, report)
+    details = {k: v for k, v in vars(bug).items() if k not in ("id", "url")} if bug else None
     return about | {
         "status": decision.status,
         "action": decision.action,
-        "why": decision.why,
+        "why": str(decision.why),
         "recovery": asdict(recovery) if recovery else None,
         "bug": bug.id if bug else None,
         "bug_url": bug.url if bug else None,
-        "bug_details": {name: getattr(bug, name) for name in _BUG_FIELDS} if bug else None,
+        "bug_details": details,
         "related_bugs": decision.related,
     }
 
 
-def _recovered(decision: Decision, now: datetime) -> dict[str, Any]:
-    """It has the fields of a finding, so that programs need no second shape."""
+def _recovered(decision: Decision, report: Report) -> dict[str, Any]:
+    """A recovery has the fields of a finding, so that programs need no second shape."""
     blank = Finding(
         subject=decision.subject,
         kind=_KIND_OF_SCOPE[decision.subject.scope],
         owner=decision.owner,
         dag_id=decision.dag_id,
-        since=now,
+        since=report.diagnosis.now,
     )
-    return finding_json(blank) | dict.fromkeys(["since", "url", "command", "confidential"])
+    unknown = ["since", "url", "command", "confidential"]
+    return finding_json(blank, report.say) | dict.fromkeys(unknown)
 
 
 def _blocks(blocks: Iterable[Blocked]) -> list[dict[str, Any]]:
     names = ("dag_id", "task_id", "owner", "runs", "instances", "unconfirmed")
     return [
-        {name: getattr(each, name) for name in names}
-        | {"via": [{"dag_id": dag_id, "task_id": task_id} for dag_id, task_id in each.via]}
-        for each in blocks
+        {name: getattr(blocked, name) for name in names}
+        | {"via": [{"dag_id": dag_id, "task_id": task_id} for dag_id, task_id in blocked.via]}
+        for blocked in blocks
     ]

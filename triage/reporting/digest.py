@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from triage.filing import Decision
-from triage.filing.markup import code, one_line, shorten
 from triage.grouping import grouped
-from triage.reporting.links import web_link
+from triage.reporting.markup import code, one_line, web_link
 from triage.reporting.phrases import blocked_total, caveat, headline, labels, status_words
 from triage.reporting.report import Report
 from triage.settings import Settings
 from triage.templating import Templates
+from triage.text import shorten
 
 LONGEST_MESSAGE = 4000  # Slack splits a longer one.
 MOST_PER_SECTION = 10
@@ -40,7 +40,7 @@ class Section:
 
 
 def digest(report: Report | None, settings: Settings, *, failed: bool) -> dict[str, Any]:
-    """The webhook's body. With no report, the run failed before it had one.
+    """Return the webhook's body. With no report, the run failed before it had one.
 
     It never says why a run failed, since an error may quote a log or name any DAG.
     """
@@ -54,7 +54,7 @@ def digest(report: Report | None, settings: Settings, *, failed: bool) -> dict[s
     }
     sections = _sorted_into_sections(report) if report else []
     for most in range(MOST_PER_SECTION, -1, -1):
-        shown = [_section(*each, most) for each in sections]
+        shown = [_section(title, items, most) for title, items in sections]
         text = templates.render("digest.slack.j2", sections=shown, **variables).strip()
         if len(text) <= LONGEST_MESSAGE:
             break
@@ -64,17 +64,17 @@ def digest(report: Report | None, settings: Settings, *, failed: bool) -> dict[s
 def _sorted_into_sections(report: Report) -> list[tuple[str, list[Item | None]]]:
     by_title = grouped(
         report.plan.decisions,
-        lambda each: "resolved" if each.action == "resolve" else status_words(each.status),
+        lambda d: "resolved" if d.action == "resolve" else status_words(d.status),
     )
     return [
-        (title, [_item(each, report) for each in by_title[title]])
+        (title, [_item(decision, report) for decision in by_title[title]])
         for title in _SECTIONS
         if by_title[title]
     ]
 
 
 def _section(title: str, items: list[Item | None], most: int) -> Section:
-    public = [each for each in items if each]
+    public = [item for item in items if item]
     return Section(
         title=title,
         count=len(items),
@@ -85,13 +85,13 @@ def _section(title: str, items: list[Item | None], most: int) -> Section:
 
 
 def _item(decision: Decision, report: Report) -> Item | None:
-    """None for one that may only be counted."""
+    """Return None for a decision that may only be counted."""
     finding, bug = decision.finding, decision.bug
-    if _is_confidential(decision, report):
+    if report.plan.is_confidential(decision):
         return None
     return Item(
         name=decision.subject.title,
-        owner=report.plan.situation.confidentiality.scrub(decision.owner),
+        owner=report.plan.confidentiality.scrub(decision.owner),
         labels=labels(finding),
         blocks=blocked_total(finding.blocks) if finding and finding.blocks else "",
         bug=bug.id if bug else None,
@@ -99,19 +99,8 @@ def _item(decision: Decision, report: Report) -> Item | None:
     )
 
 
-def _is_confidential(decision: Decision, report: Report) -> bool:
-    situation = report.plan.situation
-    if decision.finding:
-        return situation.confidentiality.covers(decision.finding)
-    # Once a DAG or file is gone from Airflow, only its bug's group says that it was confidential.
-    known = situation.known.bugs.get(decision.bug.id) if decision.bug else None
-    names = f"{decision.subject.title} {decision.dag_id or ''}"
-    was_confidential = known is not None and situation.confidential_group in known.bug.groups
-    return was_confidential or situation.confidentiality.names_a_dag(names)
-
-
 def _name(text: str) -> str:
-    """A code span, which is no markup or mention. Slack links a URL even there, so it is broken."""
+    """Make a code span. Slack links a URL even there, so URLs are broken up."""
     return _escaped(code(shorten(one_line(text), _LONGEST_NAME).replace("://", "[:]//")))
 
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
+from jinja2 import Environment, pass_environment
+
 from triage.durations import format_duration
 from triage.filing import BugSummary, Decision, Write
-from triage.filing.markup import shorten
 from triage.model import Finding
 from triage.reporting.phrases import ago, blocked_by_dag, blocked_total, runs
 from triage.reporting.report import HeldUp
-from triage.templating import wording_in
-from triage.text import format_time
+from triage.text import format_time, shorten
 
 _LONGEST_NOTES = 400
 
@@ -27,9 +27,10 @@ class Fact:
     link: str = ""  # What to call the URL, in forms that can name a link.
 
 
-def finding_facts(finding: Finding, now: datetime) -> Iterator[Fact]:
+@pass_environment
+def finding_facts(jinja: Environment, finding: Finding, now: datetime) -> Iterator[Fact]:
     if finding.verdict:
-        yield Fact("Why", (wording_in(None)(finding.verdict),))
+        yield Fact("Why", (jinja.call_filter("say", finding.verdict),))
     if cause := finding.cause:
         yield Fact("Cause", (f"{cause.line} [{cause.kind}]",), "quote")
         if cause.runbook:
@@ -54,9 +55,10 @@ def bug_facts(bug: BugSummary, now: datetime) -> Iterator[Fact]:
     yield Fact("Bug", (line,), url=bug.url, link="Open in Bugzilla")
 
 
-def decision_facts(decision: Decision, now: datetime) -> Iterator[Fact]:
+@pass_environment
+def decision_facts(jinja: Environment, decision: Decision, now: datetime) -> Iterator[Fact]:
     if decision.finding:
-        yield from finding_facts(decision.finding, now)
+        yield from finding_facts(jinja, decision.finding, now)
     if recovery := decision.recovery:
         when = f", {ago(recovery.at, now)}" if recovery.at else ""
         yield Fact("Seen", (f"It {recovery.seen.replace('skipped', 'was skipped')}{when}.",))
@@ -96,6 +98,5 @@ def _since(finding: Finding, now: datetime) -> Fact:
 
 
 FACTS: dict[str, Callable[..., Any]] = {
-    each.__name__: each
-    for each in (finding_facts, bug_facts, decision_facts, held_up_facts, write_facts)
+    f.__name__: f for f in (finding_facts, bug_facts, decision_facts, held_up_facts, write_facts)
 }

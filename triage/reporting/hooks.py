@@ -15,7 +15,7 @@ _DEADLINE = timedelta(seconds=15)
 
 
 def post_digest(url: SecretStr, digest: dict[str, Any]) -> None:
-    """Tried once: a post whose reply was lost may be in the room already."""
+    """Post only once: a post whose reply was lost may be in the room already."""
     _call("the webhook", "POST", url, retry=False, json=digest)
 
 

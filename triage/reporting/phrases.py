@@ -9,16 +9,7 @@ from triage.filing import Decision, Status, Write
 from triage.grouping import grouped
 from triage.model import Blocked, Finding, Occurrence, SetAside
 from triage.reporting.report import Report, count_tasks
-from triage.templating import wording_in
 from triage.text import format_time, plural, some_of
-
-_STATUS_WORDS: dict[Status, str] = {
-    "new": "new",
-    "ongoing": "ongoing",
-    "fixed_not_cleared": "fixed but not cleared",
-    "recovered": "recovered",
-    "not_filed": "not filed",
-}
 
 
 def ago(moment: datetime, now: datetime) -> str:
@@ -26,15 +17,15 @@ def ago(moment: datetime, now: datetime) -> str:
 
 
 def status_words(status: Status) -> str:
-    return _STATUS_WORDS[status]
+    return status.replace("fixed_", "fixed but ").replace("_", " ")
 
 
 def tally(decisions: Sequence[Decision]) -> str:
-    """As in `3 problems, blocking 7 tasks`."""
-    findings = [each.finding for each in decisions if each.finding]
+    """Count them, as in `3 problems, blocking 7 tasks`."""
+    findings = [decision.finding for decision in decisions if decision.finding]
     if not findings:
         return f"{len(decisions):,} recovered"
-    blocked = count_tasks(each for finding in findings for each in finding.blocks)
+    blocked = count_tasks(blocked for finding in findings for blocked in finding.blocks)
     blocking = f", blocking {plural(blocked, 'task')}" if blocked else ""
     return plural(len(findings), "problem") + blocking
 
@@ -50,7 +41,7 @@ def headline(report: Report) -> str:
 
 
 def breakdown(report: Report) -> str:
-    """As in `2 new, 1 ongoing`. Empty with no Bugzilla, which alone knows what is new."""
+    """Count by status, as in `2 new, 1 ongoing`. Only Bugzilla can say what is new."""
     counts = report.statuses if report.has_bugzilla else {}
     return ", ".join(f"{count:,} {status_words(status)}" for status, count in counts.items())
 
@@ -84,16 +75,16 @@ def labels(finding: Finding | None) -> list[str]:
 
 
 def shown_status(decision: Decision, report: Report) -> str:
-    """Empty with no Bugzilla, where `new` would be a guess."""
+    """Return "" with no Bugzilla, where `new` would be a guess."""
     return status_words(decision.status) if report.has_bugzilla else ""
 
 
 def runs(occurrences: Sequence[Occurrence], most: int = 3) -> list[str]:
-    """The latest runs, each with its map indexes and tries."""
+    """List the latest runs, each with its map indexes and tries."""
     lines = []
-    for run_id, in_run in grouped(occurrences, lambda each: each.run_id).items():
+    for run_id, in_run in grouped(occurrences, lambda occurrence: occurrence.run_id).items():
         last, details = in_run[-1], []
-        if indexes := [str(each.map_index) for each in in_run if each.map_index >= 0]:
+        if indexes := [str(task.map_index) for task in in_run if task.map_index >= 0]:
             details.append(f"map index {some_of(indexes, 5)}")
         if not run_id.startswith(last.run_type):
             details.append(last.run_type)
@@ -113,28 +104,27 @@ def blocked_name(blocked: Blocked) -> str:
 
 
 def blocked_total(blocks: Sequence[Blocked]) -> str:
-    dags, tasks = plural(len({each.dag_id for each in blocks}), "DAG"), count_tasks(blocks)
+    dags, tasks = plural(len({blocked.dag_id for blocked in blocks}), "DAG"), count_tasks(blocks)
     return f"{plural(tasks, 'task')} in {dags}" if tasks else f"the runs of {dags}"
 
 
 def blocked_by_dag(blocks: Sequence[Blocked], most: int | None = 8) -> list[str]:
-    """A line for each owner and DAG, nearest first."""
-    groups = list(grouped(blocks, lambda each: (each.dag_id, each.owner)).items())
+    """Return a line for each owner and DAG, nearest first."""
+    groups = list(grouped(blocks, lambda blocked: (blocked.dag_id, blocked.owner)).items())
     lines = [
         f"{dag} ({owner}): {some_of(map(blocked_name, some), 3)}"
         for (dag, owner), some in groups[:most]
     ]
-    if rest := [each for _, some in groups[len(lines) :] for each in some]:
+    if rest := [blocked for _, some in groups[len(lines) :] for blocked in some]:
         lines.append(f"and {blocked_total(rest)} more; --format html or json lists them all")
     return lines
 
 
 def set_aside_by_dag(set_aside: Sequence[SetAside]) -> list[str]:
+    by_rule = grouped(set_aside, lambda aside: (aside.dag_id, str(aside.rule)))
     return [
-        f"{some_of((full_name(each.dag_id, each.task_id) for each in some), 3)}: {rule}"
-        for (_, rule), some in grouped(
-            set_aside, lambda each: (each.dag_id, wording_in(None)(each.rule))
-        ).items()
+        f"{some_of((full_name(task.dag_id, task.task_id) for task in tasks), 3)}: {rule}"
+        for (_, rule), tasks in by_rule.items()
     ]
 
 
@@ -143,23 +133,9 @@ def write_title(write: Write) -> str:
 
 
 PHRASES: dict[str, Callable[..., Any]] = {
-    each.__name__: each
-    for each in (
-        some_of,
-        status_words,
-        tally,
-        headline,
-        breakdown,
-        caveat,
-        closing,
-        labels,
-        shown_status,
-        runs,
-        full_name,
-        blocked_name,
-        blocked_total,
-        blocked_by_dag,
-        set_aside_by_dag,
-        write_title,
+    f.__name__: f
+    for f in (
+        *(status_words, tally, headline, breakdown, caveat, closing, labels, shown_status, runs),
+        *(full_name, blocked_name, blocked_total, blocked_by_dag, set_aside_by_dag, write_title),
     )
 }

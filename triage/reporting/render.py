@@ -1,20 +1,21 @@
 """Puts a report into the form that was asked for."""
 
+from base64 import b64encode
+from collections.abc import Callable, Sequence
+from hashlib import sha256
 from typing import Any
 
-from triage.reporting import markdown, page, text
+from triage.grouping import grouped
+from triage.model import Blocked
+from triage.reporting import text
 from triage.reporting.as_json import report_json
 from triage.reporting.facts import FACTS
+from triage.reporting.markup import MARKDOWN_FILTERS, web_link
 from triage.reporting.phrases import PHRASES
+from triage.reporting.picture import pictures
 from triage.reporting.report import Report
 from triage.settings import Settings
 from triage.templating import Templates
-
-_FORMS = {
-    "text": ("report.txt.j2", text.FILTERS),
-    "markdown": ("report.md.j2", markdown.FILTERS),
-    "html": ("report.html.j2", page.FILTERS),
-}
 
 
 def render(
@@ -25,3 +26,27 @@ def render(
     name, filters = _FORMS[form]
     templates = Templates(settings.templates, PHRASES | FACTS | filters)
     return templates.render(name, report=report, now=report.diagnosis.now, show_bugs=show_bugs)
+
+
+def policy_hash(style: str) -> str:
+    """Return what a Content-Security-Policy needs to allow this style sheet and no other."""
+    return "sha256-" + b64encode(sha256(style.encode()).digest()).decode()
+
+
+def anchor(thing: object) -> str:
+    """Return an element id that is the same in each day's report."""
+    return "at-" + sha256(ascii(thing).encode()).hexdigest()[:10]
+
+
+def worst_hit_dags(blocks: Sequence[Blocked]) -> list[list[Blocked]]:
+    return sorted(grouped(blocks, lambda blocked: blocked.dag_id).values(), key=len, reverse=True)
+
+
+_HTML_FILTERS: dict[str, Callable[..., Any]] = {
+    f.__name__: f for f in (policy_hash, anchor, worst_hit_dags, web_link, pictures)
+}
+_FORMS = {
+    "text": ("report.txt.j2", text.FILTERS),
+    "markdown": ("report.md.j2", MARKDOWN_FILTERS),
+    "html": ("report.html.j2", _HTML_FILTERS),
+}

@@ -2,18 +2,33 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import get_args
 
-from triage.filing import BugSummary, Decision, Plan, Status, Write
+from triage.filing import BugSummary, Decision, Plan, Status
 from triage.grouping import grouped
-from triage.model import Blocked, Diagnosis, Finding, SetAside
+from triage.model import Blocked, Diagnosis, Finding, Message, SetAside
 from triage.reporting.selection import Selection
+from triage.templating import wording_in
+
+MOST_GAPS = 5
+
+
+class Worded(str, Message):
+    """A message together with its words, which a site's template can use as any other text."""
+
+    def __new__(cls, words: str, message: Message) -> "Worded":
+        return str.__new__(cls, words)
+
+    def __init__(self, words: str, message: Message) -> None:
+        Message.__init__(self, message.code, **message.fields)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Group:
+    """An owner's decisions in one DAG."""
+
     owner: str
     dag_id: str | None
     decisions: list[Decision]
@@ -28,9 +43,8 @@ class HeldUp:
     bug: BugSummary | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Report:
-    diagnosis: Diagnosis
     plan: Plan
     selection: Selection
     written: bool  # False for a dry run.
@@ -39,67 +53,85 @@ class Report:
     airflow_version: str
     requests: Mapping[str, int] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self.say = wording_in(self.selection.settings.templates)
+        decisions = (
+            replace(d, why=self._worded(d.why), finding=d.finding and self._with_words(d.finding))
+            for d in self.plan.decisions
+        )
+        self.plan = replace(self.plan, decisions=tuple(decisions))
+
+    @property
+    def diagnosis(self) -> Diagnosis:
+        return self.plan.diagnosis
+
+    @property
+    def gaps(self) -> list[str]:
+        return list(dict.fromkeys(gap.error for gap in self.diagnosis.gaps))
+
     @property
     def problems(self) -> tuple[str, ...]:
-        """Why the job was not done whole."""
-        gaps = list(dict.fromkeys(gap.error for gap in self.diagnosis.gaps))
-        more = [f"and {len(gaps) - 5:,} more things could not be read"] if gaps[5:] else []
-        return (*gaps[:5], *more, *self.plan.problems)
+        """Say why the job was not done whole."""
+        shown, others = self.gaps[:MOST_GAPS], self.gaps[MOST_GAPS:]
+        more = [f"and {len(others):,} more things could not be read"] if others else []
+        return (*shown, *more, *map(self.say, self.plan.problems))
 
     @cached_property
     def owners(self) -> dict[str, list[Decision]]:
-        """Owners in the order of their worst finding."""
-        by_owner = grouped(self.plan.decisions, lambda each: each.owner)
+        """Return each owner's decisions. Owners come in the order of their worst finding."""
+        by_owner = grouped(self.groups, lambda group: group.owner)
         return {
-            owner: [d for group in grouped(some, lambda d: d.dag_id).values() for d in group]
-            for owner, some in by_owner.items()
+            owner: [d for g in groups for d in g.decisions] for owner, groups in by_owner.items()
         }
 
-    @property
+    @cached_property
     def groups(self) -> list[Group]:
         return [
             Group(owner=owner, dag_id=dag_id, decisions=decisions)
-            for owner, some in self.owners.items()
-            for dag_id, decisions in grouped(some, lambda each: each.dag_id).items()
+            for owner, theirs in grouped(self.plan.decisions, lambda d: d.owner).items()
+            for dag_id, decisions in grouped(theirs, lambda d: d.dag_id).items()
         ]
 
     @property
     def findings(self) -> list[Finding]:
-        return [each.finding for each in self.plan.decisions if each.finding]
+        return [decision.finding for decision in self.plan.decisions if decision.finding]
 
     @property
     def blocked_count(self) -> int:
-        return count_tasks(each for finding in self.findings for each in finding.blocks)
+        return count_tasks(blocked for finding in self.findings for blocked in finding.blocks)
 
     @property
     def statuses(self) -> dict[Status, int]:
-        counts = Counter(each.status for each in self.plan.decisions)
+        counts = Counter(decision.status for decision in self.plan.decisions)
         return {status: counts[status] for status in get_args(Status) if counts[status]}
 
     @cached_property
     def held_up(self) -> list[HeldUp]:
-        includes, known = self.selection.includes, self.plan.situation.known
+        includes = self.selection.includes
         return [
-            HeldUp(finding=finding, blocks=blocks, bug=known.bug_for(finding.subject))
-            for finding in self.diagnosis.findings
-            if not includes(finding.dag_id, finding.owner)
-            and (blocks := [each for each in finding.blocks if includes(each.dag_id, each.owner)])
+            HeldUp(
+                finding=self._with_words(root), blocks=blocks, bug=self.plan.bug_for(root.subject)
+            )
+            for root in self.diagnosis.findings
+            if not includes(root.dag_id, root.owner)
+            and (blocks := [b for b in root.blocks if includes(b.dag_id, b.owner)])
         ]
 
-    @property
+    @cached_property
     def set_aside(self) -> list[SetAside]:
         return [
-            each
-            for each in self.diagnosis.set_aside
-            if self.selection.includes(each.dag_id, each.owner)
+            replace(aside, rule=self._worded(aside.rule))
+            for aside in self.diagnosis.set_aside
+            if self.selection.includes(aside.dag_id, aside.owner)
         ]
 
-    def bug_of(self, write: Write) -> int | None:
-        """The bug that a write goes to, or that it made."""
-        bugs = (known.bug for known in self.plan.situation.known.bugs.values())
-        return write.bug_id or next((bug.id for bug in bugs if write.alias in bug.aliases), None)
+    def _with_words(self, finding: Finding) -> Finding:
+        return replace(finding, verdict=finding.verdict and self._worded(finding.verdict))
+
+    def _worded(self, message: Message) -> Worded:
+        return Worded(self.say(message), message)
 
 
 def count_tasks(blocks: Iterable[Blocked]) -> int:
-    """Each once, however many roots block it."""
-    return len({(each.dag_id, each.task_id) for each in blocks if each.task_id})
+    """Count each task once, however many roots block it."""
+    return len({(blocked.dag_id, blocked.task_id) for blocked in blocks if blocked.task_id})

@@ -28,7 +28,7 @@ class Selection:
 
     def check(self, dags: Mapping[str, Dag], recorded_runs: Iterable[RecordedRuns]) -> None:
         """A mistyped name would otherwise look like good news."""
-        dag_ids = {*dags, *(watch.subject.name for watch in recorded_runs)}
+        dag_ids = {*dags, *(recorded.subject.name for recorded in recorded_runs)}
         owners = {DEFAULT_OWNER, *(owner for dag in dags.values() for owner in dag.owners)}
         names = {name for owner in owners for name in self._names_of(owner)}
         for glob in self.dags:

@@ -13,7 +13,7 @@ _LABEL_WIDTH = 9
 
 
 def wrap(text: object, indent: int = 0, label: str = "", hang: int = 0, width: int = WIDTH) -> str:
-    """One paragraph. Line breaks in it are dropped, so it cannot pose as another line.
+    """Make one paragraph. Line breaks are dropped, so the text cannot pose as another line.
 
     A long word is never split, since it may be a link or an id to copy.
     """
@@ -33,7 +33,7 @@ def field(text: object, label: str = " ") -> str:
 
 
 def quote(text: str, indent: int = 4) -> str:
-    """Lines kept as they are, behind a bar."""
+    """Keep the lines as they are, behind a bar."""
     return "\n".join(f"{' ' * indent}| {line}".rstrip() for line in text.splitlines())
 
 
@@ -43,7 +43,7 @@ def heading(text: str) -> str:
 
 
 def lay_out(fact: Fact) -> str:
-    """Its label, and beside that its lines. A command or a URL stays whole, to be copied."""
+    """Put the lines beside the label. A command or a URL stays whole, to be copied."""
     hang = 2 if fact.label == "Blocks" else 0
     width = sys.maxsize if fact.style == "command" else WIDTH
     return "\n".join(
@@ -53,5 +53,5 @@ def lay_out(fact: Fact) -> str:
 
 
 FILTERS: dict[str, Callable[..., Any]] = (
-    PHRASES | FACTS | {each.__name__: each for each in (wrap, field, quote, heading, lay_out)}
+    PHRASES | FACTS | {f.__name__: f for f in (wrap, field, quote, heading, lay_out)}
 )

@@ -13,7 +13,7 @@ from tests.filing.simulation.fleet import SECRETS, Fleet
 from tests.filing.simulation.people import meddle
 from tests.filing.simulation.promises import Promises
 from triage.errors import TriageError
-from triage.filing import prepare, read_known_bugs
+from triage.filing import read_and_plan, read_known_bugs
 
 MINUTE = timedelta(minutes=1)
 
@@ -32,10 +32,10 @@ class Simulation:
         with desk.connect() as bugzilla:
             known = read_known_bugs(bugzilla, desk.settings, desk.now)
             diagnosis = self.fleet.diagnose(desk.now, known.recorded_runs, complete=complete)
-            return prepare(bugzilla, diagnosis, known, desk.settings)
+            return read_and_plan(bugzilla, diagnosis, known, desk.settings, desk.wording)
 
     def apply(self, plan):
-        self.promises.diagnosis = plan.situation.diagnosis
+        self.promises.diagnosis = plan.diagnosis
         return self.desk.apply(plan)
 
     def live(self, days):
@@ -89,10 +89,10 @@ class Simulation:
         while plan.writes:
             done = self.apply(plan)
             assert not done.problems
-            was_capped = any("overflow" in each.why for each in done.decisions)
+            was_capped = any(each.why.name == "overflow" for each in done.decisions)
             plan = self.plan()
             assert was_capped or not plan.writes, f"a rerun writes: {plan.writes}"
-        self.promises.nothing_is_missed(plan.situation.diagnosis)
+        self.promises.nothing_is_missed(plan.diagnosis)
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -1,5 +1,5 @@
 """The words of bugs and comments."""
 
-from triage.filing.writing import Writer as BugWording
+from triage.reporting.bugs.wording import BugWording
 
 __all__ = ["BugWording"]

@@ -8,6 +8,6 @@ from triage.reporting.picture.layout import NARROW, WIDE, Picture, across, down
 
 
 def pictures(finding: Finding, blocks: Sequence[Blocked]) -> dict[str, Picture]:
-    """The paths to these of its blocks, for each kind of screen."""
+    """Draw the paths to these of its blocks, for each kind of screen."""
     tree = fold(finding, blocks)
     return {"wide": across(tree) or down(tree, WIDE // 2), "narrow": down(tree, NARROW)}

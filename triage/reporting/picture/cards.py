@@ -63,7 +63,7 @@ class Card:
 
 @dataclass(eq=False)
 class _Dag:
-    """It hangs under the DAG through which the trouble first reaches it."""
+    """A DAG, which hangs under the one through which the trouble first reaches it."""
 
     tasks: list[Task]
     level: int = 0
@@ -89,9 +89,9 @@ def fold(finding: Finding, blocks: Sequence[Blocked]) -> Card:
 
     def card(dag: _Dag) -> Card:
         first, owners = dag.tasks[0], list(dict.fromkeys(task.owner for task in dag.tasks))
-        children = [card(each) for each in shown if each in dag.children]
-        rest = (each for each in dag.children if each not in shown)
-        if hidden := list(reachable(rest, lambda each: each.children)):
+        children = [card(child) for child in shown if child in dag.children]
+        rest = (child for child in dag.children if child not in shown)
+        if hidden := list(reachable(rest, lambda child: child.children)):
             # One DAG takes no more room than a summary of it.
             children.append(_summary(hidden) if hidden[1:] else card(hidden[0]))
         return Card(
@@ -109,16 +109,16 @@ def fold(finding: Finding, blocks: Sequence[Blocked]) -> Card:
 
 
 def _paths(finding: Finding, wanted: Sequence[Blocked]) -> list[Task]:
-    """The root, then each task that is wanted or on the way to one, nearest first."""
+    """Return the root, then each task that is wanted or on the way to one, nearest first."""
     root = Task(finding.subject.name, finding.task_id or labels(finding)[0], finding.owner)
     tasks = [root]
     position = {(finding.subject.name, finding.task_id): 0}
-    for each in finding.blocks:
-        key = (each.dag_id, each.task_id)
-        holder = tasks[min((position[via] for via in each.via if via in position), default=0)]
-        name = "its later runs" if key in position else blocked_name(each)
+    for blocked in finding.blocks:
+        key = (blocked.dag_id, blocked.task_id)
+        holder = tasks[min((position[via] for via in blocked.via if via in position), default=0)]
+        name = "its later runs" if key in position else blocked_name(blocked)
         position.setdefault(key, len(tasks))
-        tasks.append(Task(each.dag_id, name, each.owner, each, holder))
+        tasks.append(Task(blocked.dag_id, name, blocked.owner, blocked, holder))
     chosen = set(wanted)
     ends = [task for task in tasks if task.blocked in chosen]
     needed = set(reachable([root, *ends], lambda task: [task.holder] if task.holder else []))
@@ -126,7 +126,7 @@ def _paths(finding: Finding, wanted: Sequence[Blocked]) -> list[Task]:
 
 
 def _dags(tasks: Sequence[Task]) -> list[_Dag]:
-    """The root's first, and each after the one that it hangs under."""
+    """Return the root's DAG first, and each after the one that it hangs under."""
     dags: dict[str, _Dag] = {}
     for dag_id, its_tasks in grouped(tasks, lambda task: task.dag_id).items():
         dag = dags[dag_id] = _Dag(its_tasks)
@@ -137,7 +137,7 @@ def _dags(tasks: Sequence[Task]) -> list[_Dag]:
 
 
 def _rows(tasks: Sequence[Task]) -> list[Row]:
-    """The nearest tasks of one DAG, each indented under the one that holds it up."""
+    """List the nearest tasks of one DAG, each indented under the one that holds it up."""
     # "and 1 more" would take the room of the task that it hides.
     listed = tasks if len(tasks) <= MOST_TASKS_PER_DAG + 1 else tasks[:MOST_TASKS_PER_DAG]
     under = grouped(listed, lambda task: task.holder if task.holder in listed else None)
@@ -157,7 +157,7 @@ def _summary(hidden: Sequence[_Dag]) -> Card:
         title=plural(len(hidden), "more DAG"),
         subtitle=plural(len({task.owner for task in tasks}), "owner"),
         role="more",
-        count=_count([each for dag in hidden for each in dag.blocks]),
+        count=_count([blocked for dag in hidden for blocked in dag.blocks]),
         holder=tasks[0].holder,
     )
 

@@ -64,7 +64,7 @@ class Box:
             )
 
     def exit_to(self, child: Card) -> int:
-        """The height at which an arrow leaves: at the task that holds the child up, if shown."""
+        """Return the height at which an arrow leaves: that of the task that holds the child up."""
         rows = (i for i, row in enumerate(self.card.rows) if row.task and row.task is child.holder)
         is_among_the_rest = self.card.rows and self.card.rows[-1].role == "more"
         otherwise = _row_middle(len(self.card.rows) - 1) if is_among_the_rest else HEADER // 2
@@ -93,7 +93,7 @@ class Picture:
 
 
 def across(root: Card) -> Picture | None:
-    """A column for each step away from the root, or None if so many columns do not fit."""
+    """Use a column for each step away from the root. Return None if they do not fit."""
     columns = _levels(root)
     width = min(WIDEST_CARD, (WIDE + COLUMN_GAP) // columns - COLUMN_GAP)
     if width < NARROWEST_CARD:
@@ -101,7 +101,7 @@ def across(root: Card) -> Picture | None:
     boxes, arrows = [], []
 
     def place(card: Card, x: int, y: int) -> int:
-        """Returns the first free height below the card and all that it holds up."""
+        """Return the first free height below the card and all that it holds up."""
         boxes.append(box := Box(card=card, x=x, y=y, width=width))
         left, right, below = x + width, x + width + COLUMN_GAP, y
         for child in sorted(card.children, key=lambda c: (c.role == "more", box.exit_to(c))):
@@ -116,7 +116,7 @@ def across(root: Card) -> Picture | None:
 
 
 def down(root: Card, width: int) -> Picture:
-    """One card under another, indented like folders."""
+    """Put one card under another, indented like folders."""
     boxes, arrows = [], []
 
     def place(card: Card, x: int, y: int) -> int:
@@ -138,7 +138,7 @@ def _levels(card: Card) -> int:
 
 
 def _entrance(card: Card) -> int:
-    """Where an arrow arrives: at the first task that is held up, if the card lists its tasks."""
+    """An arrow arrives at the first task that is held up, if the card lists its tasks."""
     return _row_middle(0) if card.rows else HEADER // 2
 
 

@@ -1,0 +1,140 @@
+"""What filing works from, what it decides for each subject, and the writes that follow."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from triage.bugzilla import Notify
+from triage.filing.confidentiality import Confidentiality
+from triage.filing.known import OUTAGE, OVERFLOW, BugSummary, KnownBug, KnownBugs
+from triage.filing.record import Record
+from triage.model import Diagnosis, Finding, Message, Recovery, Subject
+from triage.settings import Settings
+
+Action = Literal["file", "comment", "reopen", "resolve", "none"]
+Status = Literal["new", "ongoing", "fixed_not_cleared", "recovered", "not_filed"]
+News = Literal[
+    "first", "back", "cause", "other_cause", "after_clear", "paused", "uncleared", "flaky", "more"
+]
+Selected = Callable[[str | None, str], bool]  # Whether `--dag` and `--owner` take a DAG and owner.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """Everything that a plan is made from."""
+
+    diagnosis: Diagnosis
+    known: KnownBugs
+    settings: Settings
+    selected: Selected
+    confidentiality: Confidentiality
+    confidential_group: str | None
+    new_bugs_left: int
+    done: frozenset[Subject] = frozenset()  # This run has written, or given up, on these.
+
+    def confidentiality_in(self, security_groups: tuple[str, ...]) -> Confidentiality:
+        """Return what must be kept out of a bug that is in these groups."""
+        is_confidential = self.confidential_group in security_groups
+        return Confidentiality() if is_confidential else self.confidentiality
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    """What is done about one subject, and why. It has either a finding or a recovery."""
+
+    subject: Subject
+    owner: str
+    dag_id: str | None
+    finding: Finding | None = None
+    recovery: Recovery | None = None
+    action: Action
+    status: Status
+    why: Message
+    known: KnownBug | None = field(default=None, repr=False)
+    earlier: int | None = None  # A closed bug about the same subject.
+    possibly_related: tuple[int, ...] = ()
+
+    @property
+    def bug(self) -> BugSummary | None:
+        return self.known.summary if self.known else None
+
+    @property
+    def related(self) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(filter(None, (self.earlier, *self.possibly_related))))
+
+
+@dataclass(frozen=True, kw_only=True)
+class FindingDecision(Decision):
+    """A decision about something that is broken."""
+
+    finding: Finding
+    news: News | None = None
+    new_runs: int = 0  # Runs that failed since the bug last heard of it.
+    is_flaky: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Write:
+    """One request that changes one bug."""
+
+    action: Action
+    known: KnownBug | None = field(default=None, repr=False)  # None until the bug is filed.
+    key: str  # What the bug is filed under. Empty for a person's bug.
+    product: str
+    component: str
+    groups: tuple[str, ...]  # Bugzilla's security groups.
+
+    broken: tuple[FindingDecision, ...] = ()
+    recovered: tuple[Decision, ...] = ()
+    waiting: tuple[tuple[Finding, ...], ...] = ()  # The bundles that the overflow bug lists.
+    elsewhere: int = 0  # DAGs in the same outage that need a bug in other security groups.
+
+    # `plan.completed` fills in the rest.
+    record: Record = field(default_factory=lambda: Record(airflow=""))
+    alias: str = ""
+    recipients: tuple[str, ...] = ()
+    notify: Notify = "cc"
+    summary: str = ""
+    body: str = ""
+
+    @classmethod
+    def to(cls, known: KnownBug, action: Action, **about: Any) -> "Write":
+        """Return a write to a bug that exists."""
+        bug = known.bug
+        place: dict[str, Any] = {"product": bug.product, "component": bug.component}
+        return cls(action=action, known=known, key=known.key, groups=bug.groups, **place, **about)
+
+    @property
+    def bug_id(self) -> int | None:
+        return self.known.id if self.known else None
+
+    @property
+    def is_outage(self) -> bool:
+        return self.key.startswith(OUTAGE)
+
+    @property
+    def is_overflow(self) -> bool:
+        return self.key.startswith(OVERFLOW) and not self.subjects
+
+    @property
+    def subjects(self) -> tuple[Subject, ...]:
+        return tuple(decision.subject for decision in (*self.broken, *self.recovered))
+
+    @property
+    def tier(self) -> int | None:
+        return min(filter(None, (d.finding.policy.tier for d in self.broken)), default=None)
+
+
+class Wording(Protocol):
+    """Puts bugs into words. Each text is scrubbed, fits Bugzilla, and ends with its record."""
+
+    def summary(self, write: Write, context: Context) -> str: ...
+
+    def body(self, write: Write, context: Context) -> str: ...
+
+    def cleared(
+        self,
+        task_instances: list[tuple[str, str, str]],
+        record: Record,
+        confidentiality: Confidentiality,
+    ) -> str: ...
