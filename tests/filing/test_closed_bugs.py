@@ -1,4 +1,4 @@
-"""The life table, for a broken task whose bug is closed."""
+"""The lifecycle, for a broken task whose bug is closed."""
 
 from datetime import timedelta
 
@@ -105,7 +105,7 @@ def test_declined_with_no_known_cause_lasts_until_a_success(desk):
 
 
 def test_a_duplicate_is_followed_to_its_end(any_desk):
-    """The bug at the end of the chain gets the record, and is watched from then on."""
+    """The bug at the end of the chain gets the record, and is looked up from then on."""
     any_desk.run(LOAD)
     middle, end = any_desk.person_files("Something"), any_desk.person_files("The warehouse")
     any_desk.person_resolves(1, "DUPLICATE", dupe_of=middle)

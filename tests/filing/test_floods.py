@@ -90,7 +90,7 @@ def test_a_tasks_next_problem_is_not_the_outages(desk):
 
 
 def test_an_outage_that_returns_is_reopened(desk):
-    """It was resolved when all its tasks were well."""
+    """It was resolved when all its tasks had recovered."""
     desk.run(*many(5, cause=DOWN))
     assert desk.actions(recovered=[each.title for each in many(5)]) == ["resolve"] * 5
     desk.wait(DAY)

@@ -88,7 +88,7 @@ def test_links_to_the_task(page, is_about):
     ],
 )
 def test_a_persons_bug_gets_one_comment(any_desk, fields):
-    """Nothing is filed, and none of its fields change, even when all is well."""
+    """Nothing is filed, and none of its fields change, even after a recovery."""
     any_desk.person_files(**fields)
     assert any_desk.actions(LOAD) == ["comment"]
     assert any_desk.actions(recovered=["ingest.load"]) == ["comment"]
@@ -151,7 +151,7 @@ def test_only_the_bots_own_records_are_trusted(desk):
     forged = desk.plan(a_finding("ingest.sort")).writes[0].body
     desk.run(LOAD)
     desk.person_comments(1, forged)
-    assert [watch.subject for watch in desk.known().recorded_runs] == [LOAD.subject]
+    assert [recorded.subject for recorded in desk.known().recorded_runs] == [LOAD.subject]
 
 
 def test_a_persons_open_bug_counts_however_old(any_desk):

@@ -1,4 +1,4 @@
-"""The life table, for a broken task with no bug or an open one."""
+"""The lifecycle, for a broken task with no bug or an open one."""
 
 from dataclasses import replace
 
@@ -200,5 +200,8 @@ def test_a_watch_spans_every_recorded_run(desk):
     by_hand = an_occurrence(NOW, logical_date=NOW.replace(microsecond=250), run_id="by hand")
     desk.run(LOAD)
     desk.run(a_finding(occurrences=(by_hand,), cause=a_cause("OSError: full")))
-    (watch,) = desk.known().recorded_runs
-    assert (watch.first, watch.last) == (LOAD.occurrences[0].logical_date, by_hand.logical_date)
+    (recorded,) = desk.known().recorded_runs
+    assert (recorded.first, recorded.last) == (
+        LOAD.occurrences[0].logical_date,
+        by_hand.logical_date,
+    )

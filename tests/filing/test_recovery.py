@@ -1,4 +1,4 @@
-"""The life table, for tasks that are well again."""
+"""The lifecycle, for tasks that have recovered."""
 
 import pytest
 
@@ -67,7 +67,7 @@ def test_nothing_is_resolved_in_doubt(desk, doubt):
 
 
 def test_a_bug_that_a_task_joins_is_not_resolved(desk):
-    """Its first task is well, but the group is not."""
+    """Its first task has recovered, but the bundle has not."""
     desk.run(LOAD)
     assert desk.actions(SORT, recovered=RECOVERED) == ["comment", "none"]
     assert desk.actions(recovered=[*RECOVERED, "ingest.sort"]) == ["resolve", "resolve"]

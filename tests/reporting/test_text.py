@@ -15,6 +15,7 @@ from tests.reporting.reports import (
     shown,
 )
 from triage.model import Policy
+from triage.settings import Settings
 
 
 def flowing(text):
@@ -131,3 +132,17 @@ def test_hostile_text_cannot_steer_the_terminal_or_pose_as_a_line():
 
     assert text.replace("\n", "").isprintable()
     assert not re.search(r"(?m)^ *(# Forged|Then +rm)$|^    Then     rm", text)
+
+
+def test_a_site_can_reword_a_decision_and_its_templates_get_text(tmp_path):
+    """`decision.why` and a verdict pass through Jinja's string filters as any text does."""
+    (tmp_path / "messages").mkdir()
+    (tmp_path / "messages/decision.toml").write_text('no_bug = "Nobody knows yet."')
+    (tmp_path / "report.txt.j2").write_text(
+        "{% for d in report.plan.decisions %}{{ d.why[:6] }} {{ d.finding.verdict | upper }}"
+        "{% endfor %}"
+    )
+    report = a_report(a_finding(verdict="It waits."), settings=Settings(templates=tmp_path))
+
+    assert shown(report) == "Nobody IT WAITS."
+    assert shown(report, "json")["groups"][0]["findings"][0]["why"] == "Nobody knows yet."

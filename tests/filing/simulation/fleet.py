@@ -85,15 +85,15 @@ class Fleet:
             self.clear(task, now)
 
     def diagnose(self, now, recorded_runs, *, complete=True):
-        watched = {".".join(watch.subject[1:]): watch for watch in recorded_runs}
+        recorded_by_title = {".".join(recorded.subject[1:]): recorded for recorded in recorded_runs}
         findings, recoveries = [], {}
         for title, task in self.tasks.items():
-            watch = watched.get(title)
-            if finding := _finding(task, watch, now):
+            recorded = recorded_by_title.get(title)
+            if finding := _finding(task, recorded, now):
                 findings.append(finding)
-            elif watch:
-                at = max(when for date, when in task.cleared.items() if watch.covers(date))
-                recoveries[watch.subject] = Recovery(seen="succeeded", at=at)
+            elif recorded:
+                at = max(when for date, when in task.cleared.items() if recorded.covers(date))
+                recoveries[recorded.subject] = Recovery(seen="succeeded", at=at)
         return a_diagnosis(
             *findings,
             now=now,
@@ -103,12 +103,12 @@ class Fleet:
         )
 
 
-def _finding(task, watch, now):
+def _finding(task, recorded, now):
     def in_view(occurrences):
         return tuple(
             each
             for each in occurrences
-            if now - each.at <= 7 * DAY or (watch and watch.covers(each.logical_date))
+            if now - each.at <= 7 * DAY or (recorded and recorded.covers(each.logical_date))
         )
 
     red, left_behind = in_view(task.red), in_view(task.left_behind)
