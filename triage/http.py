@@ -78,7 +78,7 @@ class Reply:
             )
 
     def json(self) -> Any:
-        """The body as JSON. An error page that does not claim to be JSON gives None."""
+        """Return the body as JSON. An error page that does not claim to be JSON gives None."""
         self.refuse_web_page()
         try:
             return json.loads(self.body())
@@ -101,10 +101,9 @@ class Http:
         concurrency: int = 4,
         headers: Mapping[str, str] | None = None,
         ca_file: Path | None = None,
-        transport: httpx.BaseTransport | None = None,
     ) -> None:
         self.base_url = base_url.rstrip("/")
-        # The host alone, since the path of a webhook is its secret.
+        # This names the host alone, since the path of a webhook is its secret.
         self.server = f"{name} at {urlsplit(base_url).netloc}"
         self.requests = 0
         self._deadline = deadline
@@ -120,7 +119,6 @@ class Http:
             },
             verify=_trust(ca_file) if base_url.lower().startswith("https") else _no_tls(),
             limits=httpx.Limits(max_connections=concurrency),
-            transport=transport,
         )
 
     def close(self) -> None:
@@ -261,14 +259,6 @@ def _retry_after(state: RetryCallState) -> float:
     return error.retry_after if isinstance(error, TransientError) else 0
 
 
-def pause(error: TransientError, attempt: int) -> None:
-    """Wait after an unclear write, which also lets a slow one finish. Raises once out of tries."""
-    if attempt >= ATTEMPTS or error.retry_after > LONGEST_RETRY_AFTER_SECONDS:
-        raise error
-    backoff = FIRST_BACKOFF_SECONDS * 2**attempt * random.uniform(0.5, 1)
-    time.sleep(max(error.retry_after, backoff))
-
-
 def _backoff(state: RetryCallState) -> float:
     backoff = wait_random_exponential(multiplier=FIRST_BACKOFF_SECONDS, max=10)
     return max(_retry_after(state), backoff(state))
@@ -285,5 +275,5 @@ def _trust(ca_file: Path | None) -> ssl.SSLContext:
 
 
 def _no_tls() -> ssl.SSLContext:
-    """Trusts nobody. Loading the public CAs takes longer than a quiet day's requests."""
+    """Trust nobody: loading the public CAs takes longer than a quiet day's requests."""
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -33,6 +33,7 @@ class Templates:
     ) -> None:
         self._folders = [*filter(None, [site_folder]), *_BUILT_IN]
         self._sentences: dict[str, Template] = {}
+        self._wordings_in = cache(_read_toml)
         self._environment = Environment(
             loader=FileSystemLoader(self._folders, "utf-8-sig"),
             autoescape=select_autoescape(["html.j2"], default_for_string=False),
@@ -45,11 +46,6 @@ class Templates:
             time=format_time, duration=format_duration, plural=plural, some_of=some_of, say=self.say
         )
         self._environment.filters.update(filters)
-
-    def compile(self, *names: str) -> None:
-        """Ahead of `render`, which would otherwise do it."""
-        for name in names:
-            self._environment.get_template(name)
 
     def render(self, name: str, /, **variables: Any) -> str:
         try:
@@ -75,13 +71,16 @@ class Templates:
         topic, _, name = code.partition(".")
         paths = (folder / "messages" / f"{topic}.toml" for folder in self._folders)
         for path in filter(Path.is_file, paths):
-            try:
-                wordings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-            except (OSError, ValueError) as error:
-                raise UsageError(f"cannot read {path}: {error}") from None
-            if name in wordings:
+            if name in (wordings := self._wordings_in(path)):
                 return str(wordings[name])
         raise LookupError(code)
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {path}: {error}") from None
 
 
 @cache

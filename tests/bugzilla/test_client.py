@@ -56,7 +56,10 @@ def test_the_key_is_never_in_a_url(desk):
     urls = []
     desk.handle = lambda request: urls.append(str(request.url)) or desk.site.handle(request)
     desk.configure(bugzilla={"groups": "data-secure"})
-    assert desk.actions(a_finding()) + desk.actions(well=["ingest.load"]) == ["file", "resolve"]
+    assert desk.actions(a_finding()) + desk.actions(recovered=["ingest.load"]) == [
+        "file",
+        "resolve",
+    ]
     assert "key-bot" not in " ".join(urls)
 
 
@@ -179,7 +182,7 @@ def test_an_account_with_no_privileges_can_reopen_its_own_bug(desk):
     """It may not confirm one, so the bug goes back to UNCONFIRMED."""
     desk.configure(bugzilla={"login": "weakbot@example.com", "api_key": "key-weakbot"})
     desk.actions(a_finding())
-    desk.actions(well=["ingest.load"])
+    desk.actions(recovered=["ingest.load"])
 
     assert desk.actions(a_finding(failed=[NOW + timedelta(hours=2)])) == ["reopen"]
     assert desk.site.bugs[1].status == "UNCONFIRMED"

@@ -7,8 +7,6 @@ from functools import cached_property
 from typing import Self
 from urllib.parse import quote, urlsplit
 
-import httpx
-
 from triage.bugzilla.api import Api, Code, Json, Refusal
 from triage.bugzilla.bugs import (
     BUG_FIELDS,
@@ -31,12 +29,7 @@ _LONGEST_LAG = timedelta(hours=1)
 _PAGE_PATH = re.compile(r"/(rest|home|bug/\d+|\d+|[^/]*\.cgi)(/.*)?$")
 
 
-def connect(
-    settings: Settings,
-    transport: httpx.BaseTransport | None = None,
-    *,
-    needs_component: bool = True,
-) -> "Bugzilla":
+def connect(settings: Settings, *, needs_component: bool = True) -> "Bugzilla":
     """Check the settings and set up a client. No request is made yet."""
     place = ("product", "component") if needs_component else ()
     require(settings, "bugzilla", "url", "login", "api_key", *place)
@@ -48,7 +41,6 @@ def connect(
         f"{address.scheme}://{address.netloc}{_PAGE_PATH.sub('', address.path)}",
         deadline=settings.deadline,
         ca_file=site.ca_file,
-        transport=transport,
     )
     api = Api(http, site.api_key.get_secret_value())
     return Bugzilla(http, api, Catalog(api, site), site.login)
@@ -57,7 +49,7 @@ def connect(
 class Bugzilla:
     def __init__(self, http: Http, api: Api, catalog: Catalog, login: str) -> None:
         self.http = http
-        self.api = self.wire = api
+        self.api = api
         self.catalog = catalog
         self._login = login
 

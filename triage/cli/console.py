@@ -34,9 +34,6 @@ _STYLES = {
 }
 
 
-inert = printable
-
-
 def begin(config: Path | None, **flags: Any) -> Settings:
     """Load the settings, and send diagnostics where they say."""
     _log_as_environment_says()  # The settings themselves may be at fault.
@@ -91,7 +88,7 @@ def emit(result: str | dict[str, Any], output: Path | None = None, *, styled: bo
     if isinstance(result, dict):
         text, styled = json.dumps(result, indent=2, default=datetime.isoformat), False
     else:
-        text = printable(result.replace("\x1b", "")).rstrip("\n")
+        text = printable(result).rstrip("\n")
     try:
         if output:
             output.write_text(f"{text}\n", encoding="utf-8")

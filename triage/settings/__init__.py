@@ -1,4 +1,7 @@
-"""Every setting, with its meaning and default. `sources.py` loads them."""
+"""Every setting, with its meaning and default. `sources.py` loads them.
+
+The meanings are not docstrings, because pydantic would read this source for them at every start.
+"""
 
 import re
 from datetime import date, timedelta
@@ -102,34 +105,43 @@ Tier = Annotated[int, Field(ge=1, le=3)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, str_strip_whitespace=True, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
 
 
 class AirflowSettings(Section):
     """How to reach Airflow."""
 
-    url: Url | None = None
-    """Airflow's address. Any of its pages, pasted from a browser, will do."""
-    public_url: Url | None = None
-    """The address for links, when people reach Airflow at another one than `url`."""
-    name: str = Field("airflow", pattern=r"^[A-Za-z0-9_.-]{1,40}$")
-    """Tells this Airflow's bugs from another's in one Bugzilla. Changing it orphans open bugs."""
-    username: str | None = None
-    """The account to log in with."""
-    password: SecretStr | None = None
-    """That account's password."""
-    token: HeaderSecret | None = None
-    """A bearer token, in place of a password."""
-    token_file: File | None = None
-    """A file that holds a bearer token. It is read again when the token expires."""
-    token_command: str | None = None
-    """A command that prints a bearer token. It runs with no shell, and again on expiry."""
-    headers: dict[HeaderName, HeaderSecret] = {}
-    """Extra headers for every request, such as an identity proxy needs."""
-    ca_file: File | None = None
-    """The certificate of a private CA to trust, in PEM form."""
+    url: Url | None = Field(
+        None, description="Airflow's address. Any of its pages, pasted from a browser, will do."
+    )
+    public_url: Url | None = Field(
+        None,
+        description="The address for links, when people reach Airflow at another one than `url`.",
+    )
+    name: str = Field(
+        "airflow",
+        pattern=r"^[A-Za-z0-9_.-]{1,40}$",
+        description="Tells this Airflow's bugs from another's in one Bugzilla. "
+        "Changing it orphans open bugs.",
+    )
+    username: str | None = Field(None, description="The account to log in with.")
+    password: SecretStr | None = Field(None, description="That account's password.")
+    token: HeaderSecret | None = Field(None, description="A bearer token, in place of a password.")
+    token_file: File | None = Field(
+        None,
+        description="A file that holds a bearer token. It is read again when the token expires.",
+    )
+    token_command: str | None = Field(
+        None,
+        description="A command that prints a bearer token. It runs with no shell, "
+        "and again on expiry.",
+    )
+    headers: dict[HeaderName, HeaderSecret] = Field(
+        {}, description="Extra headers for every request, such as an identity proxy needs."
+    )
+    ca_file: File | None = Field(
+        None, description="The certificate of a private CA to trust, in PEM form."
+    )
 
     @model_validator(mode="after")
     def _one_way_to_log_in(self) -> Self:
@@ -146,63 +158,62 @@ class AirflowSettings(Section):
 class BugzillaSettings(Section):
     """How to reach Bugzilla, and how bugs are filed there."""
 
-    url: Url | None = None
-    """Bugzilla's address."""
-    login: str | None = None
-    """The bot's own account."""
-    api_key: HeaderSecret | None = None
-    """That account's API key."""
-    product: str | None = None
-    """Where bugs are filed, and where people's bugs are looked for."""
-    component: str | None = None
-    """The component for new bugs."""
-    whiteboard: str = Field("[airflow-triage]", pattern=r"^\S+$")
-    """The tag on the bot's bugs."""
-    groups: Names = ()
-    """Groups that every new bug is restricted to. Bugs in them may quote logs."""
-    confidential_group: str | None = None
-    """The group for bugs about confidential DAGs. Without it those are not filed."""
-    notify: Literal["assign", "cc", "needinfo"] = "assign"
-    """How the owner hears of a new bug."""
-    severities: dict[Tier, str] = {}
-    """The severity for each tier. By default S2 to S4, or major to minor, as the server has."""
-    fields: dict[str, str] = {}
-    """Other fields for new bugs, such as `version` or `priority`."""
-    ca_file: File | None = None
-    """The certificate of a private CA to trust, in PEM form."""
+    url: Url | None = Field(None, description="Bugzilla's address.")
+    login: str | None = Field(None, description="The bot's own account.")
+    api_key: HeaderSecret | None = Field(None, description="That account's API key.")
+    product: str | None = Field(
+        None, description="Where bugs are filed, and where people's bugs are looked for."
+    )
+    component: str | None = Field(None, description="The component for new bugs.")
+    whiteboard: str = Field(
+        "[airflow-triage]", pattern=r"^\S+$", description="The tag on the bot's bugs."
+    )
+    groups: Names = Field(
+        (), description="Groups that every new bug is restricted to. Bugs in them may quote logs."
+    )
+    confidential_group: str | None = Field(
+        None,
+        description="The group for bugs about confidential DAGs. Without it those are not filed.",
+    )
+    notify: Literal["assign", "cc", "needinfo"] = Field(
+        "assign", description="How the owner hears of a new bug."
+    )
+    severities: dict[Tier, str] = Field(
+        {},
+        description="The severity for each tier. By default S2 to S4, or major to minor, "
+        "as the server has.",
+    )
+    fields: dict[str, str] = Field(
+        {}, description="Other fields for new bugs, such as `version` or `priority`."
+    )
+    ca_file: File | None = Field(
+        None, description="The certificate of a private CA to trust, in PEM form."
+    )
 
 
 class Rule(Section):
     """Changes how some tasks are treated. All its matchers must hold; later rules win."""
 
-    dag: Names = ()
-    """Matches DAG ids by glob."""
-    task: Names = ()
-    """Matches task ids by glob."""
-    tag: Names = ()
-    """Matches DAG tags by glob."""
-    owner: Names = ()
-    """Matches owners by glob, in any letter case."""
-    until: date | None = None
-    """The last day (UTC) on which the rule applies."""
-    mute: bool | None = None
-    """File nothing, unless it blocks a DAG that is not muted."""
-    needs_force: bool | None = None
-    """`triage clear` needs `--force`."""
-    confidential: bool | None = None
-    """Name the DAG only in bugs restricted to `bugzilla.confidential_group`."""
-    latest_only: bool | None = None
-    """A later success of the task is recovery."""
-    tier: Tier | None = None
-    """1 is the most urgent. Sets order and severity."""
-    stuck_after: Duration | None = None
-    """Overrides the general `stuck_after`."""
-    product: str | None = None
-    """The product for new bugs."""
-    component: str | None = None
-    """The component for new bugs."""
-    groups: Names | None = None
-    """Groups that new bugs are restricted to. Bugs in them may quote logs."""
+    dag: Names = Field((), description="Matches DAG ids by glob.")
+    task: Names = Field((), description="Matches task ids by glob.")
+    tag: Names = Field((), description="Matches DAG tags by glob.")
+    owner: Names = Field((), description="Matches owners by glob, in any letter case.")
+    until: date | None = Field(None, description="The last day (UTC) on which the rule applies.")
+    mute: bool | None = Field(
+        None, description="File nothing, unless it blocks a DAG that is not muted."
+    )
+    needs_force: bool | None = Field(None, description="`triage clear` needs `--force`.")
+    confidential: bool | None = Field(
+        None, description="Name the DAG only in bugs restricted to `bugzilla.confidential_group`."
+    )
+    latest_only: bool | None = Field(None, description="A later success of the task is recovery.")
+    tier: Tier | None = Field(None, description="1 is the most urgent. Sets order and severity.")
+    stuck_after: Duration | None = Field(None, description="Overrides the general `stuck_after`.")
+    product: str | None = Field(None, description="The product for new bugs.")
+    component: str | None = Field(None, description="The component for new bugs.")
+    groups: Names | None = Field(
+        None, description="Groups that new bugs are restricted to. Bugs in them may quote logs."
+    )
 
     @model_validator(mode="after")
     def _is_meaningful(self) -> Self:
@@ -216,12 +227,9 @@ class Rule(Section):
 class Pattern(Section):
     """A site's own way to recognise a cause in a log."""
 
-    match: str
-    """A regular expression, searched for in each log line."""
-    kind: CauseKind
-    """The kind of cause that it shows."""
-    runbook: Url | None = None
-    """A link for the bug."""
+    match: str = Field(description="A regular expression, searched for in each log line.")
+    kind: CauseKind = Field(description="The kind of cause that it shows.")
+    runbook: Url | None = Field(None, description="A link for the bug.")
 
     @field_validator("match")
     @classmethod
@@ -242,41 +250,60 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         frozen=True,
         defer_build=True,  # Loading builds a subclass, which is all that most commands use.
-        use_attribute_docstrings=True,
         env_prefix="TRIAGE_",
         env_nested_delimiter="__",
         env_ignore_empty=True,
     )
 
-    airflow: AirflowSettings = AirflowSettings()
-    """How to reach Airflow."""
-    bugzilla: BugzillaSettings = BugzillaSettings()
-    """How to reach Bugzilla, and how bugs are filed there."""
-    lookback: Duration = timedelta(days=7)
-    """How far back to look for failures, by when they last changed."""
-    stuck_after: Duration = timedelta(hours=6)
-    """How long a task may wait before it counts as stuck."""
-    remind_after: Duration = timedelta(days=7)
-    """How often more failures of the same kind are summed up in an open bug."""
-    max_new_bugs: int = Field(20, ge=1)
-    """The most bugs that one run files. The rest are listed in one overflow bug."""
-    publish_logs: bool = False
-    """Quote redacted logs and DAG notes in public bugs too."""
-    owners: dict[str, str] = {}
-    """Bugzilla accounts for Airflow owners that are not one, such as teams or `airflow`."""
-    rules: tuple[Rule, ...] = ()
-    """Rules, applied after the default ones for tags."""
-    patterns: tuple[Pattern, ...] = ()
-    """The site's own log patterns, which win over the built-in ones."""
-    templates: Folder | None = None
-    """A folder whose templates replace the built-in ones of the same name."""
-    webhook_url: SecretUrl | None = None
-    """A Slack-compatible webhook that gets a digest of each `triage run`."""
-    heartbeat_url: SecretUrl | None = None
-    """A URL that is called after each `triage run` that did its whole job."""
-    log_format: Literal["text", "json"] = "text"
-    """The format of diagnostics on standard error."""
-    concurrency: int = Field(4, ge=1, le=32)
-    """The most requests in flight at once."""
-    deadline: Duration = timedelta(minutes=20)
-    """The time allowed for each of three stages: reading Bugzilla, reading Airflow, writing."""
+    airflow: AirflowSettings = Field(AirflowSettings(), description="How to reach Airflow.")
+    bugzilla: BugzillaSettings = Field(
+        BugzillaSettings(), description="How to reach Bugzilla, and how bugs are filed there."
+    )
+    lookback: Duration = Field(
+        timedelta(days=7),
+        description="How far back to look for failures, by when they last changed.",
+    )
+    stuck_after: Duration = Field(
+        timedelta(hours=6), description="How long a task may wait before it counts as stuck."
+    )
+    remind_after: Duration = Field(
+        timedelta(days=7),
+        description="How often more failures of the same kind are summed up in an open bug.",
+    )
+    max_new_bugs: int = Field(
+        20,
+        ge=1,
+        description="The most bugs that one run files. The rest are listed in one overflow bug.",
+    )
+    publish_logs: bool = Field(
+        False, description="Quote redacted logs and DAG notes in public bugs too."
+    )
+    owners: dict[str, str] = Field(
+        {},
+        description="Bugzilla accounts for Airflow owners that are not one, "
+        "such as teams or `airflow`.",
+    )
+    rules: tuple[Rule, ...] = Field(
+        (), description="Rules, applied after the default ones for tags."
+    )
+    patterns: tuple[Pattern, ...] = Field(
+        (), description="The site's own log patterns, which win over the built-in ones."
+    )
+    templates: Folder | None = Field(
+        None, description="A folder whose templates replace the built-in ones of the same name."
+    )
+    webhook_url: SecretUrl | None = Field(
+        None, description="A Slack-compatible webhook that gets a digest of each `triage run`."
+    )
+    heartbeat_url: SecretUrl | None = Field(
+        None, description="A URL that is called after each `triage run` that did its whole job."
+    )
+    log_format: Literal["text", "json"] = Field(
+        "text", description="The format of diagnostics on standard error."
+    )
+    concurrency: int = Field(4, ge=1, le=32, description="The most requests in flight at once.")
+    deadline: Duration = Field(
+        timedelta(minutes=20),
+        description="The time allowed for each of three stages: reading Bugzilla, "
+        "reading Airflow, writing.",
+    )
