@@ -63,6 +63,13 @@ class Gap(NamedTuple):
     task_id: str = ""  # Empty if it was about a whole DAG.
 
 
+class SharedThing(NamedTuple):
+    """Something that a cause names, and that other DAGs may use too."""
+
+    kind: str  # Such as connection, variable, host, account, table, module, image or quota.
+    name: str  # Log text: not for public bugs.
+
+
 @dataclass(frozen=True, kw_only=True)
 class Cause:
     """Why something failed, by its log. All of its text is already redacted."""
@@ -73,6 +80,14 @@ class Cause:
     exception: str | None = None  # The class name alone, which public bugs may carry.
     fingerprint: str | None = None  # "<version>:<hex>"; None when the log does not say.
     runbook: str | None = None
+    earlier_fingerprints: tuple[str, ...] = ()  # By older versions, to compare with old records.
+    label: str | None = None  # From a fixed list or a site's pattern, so public bugs may carry it.
+    status: int | None = None  # An HTTP status.
+    exit_code: int | None = None
+    location: str | None = None  # The file and line in the owner's code, such as `etl.py:7`.
+    shared_thing: SharedThing | None = None
+    frame: str | None = None  # The innermost frame that is no library's, as path and function.
+    is_transient: bool = False  # It is on the narrow list of faults that pass by themselves.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +103,9 @@ class Policy:
     product: str | None = None
     component: str | None = None
     groups: tuple[str, ...] = ()
+    assign: str | None = None
+    escalate_after: timedelta | None = None  # None leaves it to the tier.
+    escalate_to: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,14 +113,18 @@ class Occurrence:
     """One run (and map index) in which a finding shows."""
 
     run_id: str
-    logical_date: (
-        datetime  # The run's logical date, or when it was due if it has none. Orders runs.
-    )
+    logical_date: datetime  # When the run was due, if it has no logical date.
     at: datetime  # When it failed, or began to wait.
     state: str | None = None
     map_index: int = -1
     try_number: int = 0
     url: str = ""  # Its log in Airflow's web pages.
+    began: datetime | None = None  # When this try began.
+    was_cleared: bool = False  # Somebody cleared it before this try.
+    cause: Cause | None = None  # None if its own log was not read.
+    map_label: str | None = None  # Airflow's name for the map index: not for public bugs.
+    started_by: str | None = None  # The person who started a manual run.
+    note: str = ""  # A manual run's note, redacted: not for public bugs.
 
     @property
     def run_type(self) -> str:
@@ -123,6 +145,26 @@ class Blocked:
     instances: int = 1
     unconfirmed: bool = False  # Airflow does not say which date its sensor awaits.
     via: tuple[tuple[str, str | None], ...] = ()  # (DAG, task) pairs that hold it up directly.
+    cause: Cause | None = None  # Its own error, if it ran in spite of the root and failed too.
+
+
+@dataclass(frozen=True, kw_only=True)
+class DagVersion:
+    """The code that a task ran, on Airflow 3."""
+
+    number: int
+    commit: str | None = None
+    url: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Changes:
+    """What differs between a task's last success and its first failure."""
+
+    last_good: DagVersion | None = None  # Both are None where Airflow keeps no versions.
+    first_bad: DagVersion | None = None
+    compare_url: str | None = None
+    fields: tuple[str, ...] = ()  # The rendered fields that differ by more than their dates.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +189,15 @@ class Finding:
     notes: str = ""  # The DAG's triage notes, redacted: not for public bugs.
     url: str = ""
     withheld: Message | None = None  # Why it is reported but must not be filed.
+    advice: Message | None = None  # The next step.
+    clear_helps: bool = True  # If not, `triage clear` would fail or change nothing.
+    incident: str | None = None  # The id of the incident that it is a member of.
+    same_cause_as: tuple[Subject, ...] = ()  # In other DAGs, too few to make an incident.
+    changed: Changes | None = None
+    failure_rate: tuple[int, int] | None = None  # How many of the last how many runs failed.
+    tier_from: str | None = None  # The blocked DAG that gives the tier, if that is not its own.
+    also_tell: tuple[str, ...] = ()  # Other owners who should know, as Airflow spells them.
+    source_url: str | None = None
 
     @property
     def task_id(self) -> str | None:
@@ -159,7 +210,7 @@ class Finding:
     @property
     def command(self) -> str | None:
         """What to run once the cause is fixed, where there is a task to clear."""
-        if not self.task_id:
+        if not self.task_id or not self.clear_helps:
             return None
         force = ["--force"] if self.policy.needs_force else []
         names = [self.subject.name, self.task_id]
@@ -171,6 +222,26 @@ class Finding:
         """When it last failed or began to wait."""
         return max((occurrence.at for occurrence in self.occurrences), default=self.since)
 
+    @property
+    def causes(self) -> tuple[Cause, ...]:
+        """Its different causes, the main one first."""
+        found = filter(None, (self.cause, *(occurrence.cause for occurrence in self.occurrences)))
+        by_fingerprint: dict[str | None, Cause] = {}
+        for cause in found:
+            by_fingerprint.setdefault(cause.fingerprint, cause)
+        return tuple(by_fingerprint.values())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Incident:
+    """Findings in several DAGs that have one cause."""
+
+    id: str  # It stays the same from day to day, and gives nothing away.
+    members: tuple[Finding, ...]  # Worst first.
+    cause: Cause | None  # None if they have no logs.
+    evidence: Message  # Why they count as one. It has no log text.
+    command: str | None  # The one `triage clear` for all of it.
+
 
 @dataclass(frozen=True, kw_only=True)
 class RecordedRuns:
@@ -179,6 +250,7 @@ class RecordedRuns:
     subject: Subject
     first: datetime  # The range of its runs' logical dates; `Finding.since` if it has none.
     last: datetime
+    incident: str | None = None  # The incident that an open bug records it in.
 
     def covers(self, date: datetime) -> bool:
         # A manual run's date has a fraction of a second, which a record may not keep.
@@ -214,9 +286,12 @@ class Diagnosis:
 
     now: datetime
     findings: tuple[Finding, ...] = ()  # Worst first.
+    incidents: tuple[Incident, ...] = ()  # Worst first. Their members are in `findings` too.
     set_aside: tuple[SetAside, ...] = ()
     recoveries: Mapping[Subject, Recovery] = field(default_factory=dict)
     confidential_dags: frozenset[str] = frozenset()
+    # The (DAG, task) pairs in public DAGs that await or trigger a confidential one.
+    confidential_tasks: frozenset[tuple[str, str]] = frozenset()
     gaps: tuple[Gap, ...] = ()  # What could not be seen. Any gap makes the view partial.
 
     @property

@@ -16,7 +16,7 @@ class Site:
         self.clock = clock
         self.search_lag = timedelta(0)
         self.max_search_results = 10_000
-        # On in a fresh stock install: a member of any one of a bug's groups sees it.
+        # A stock site may turn this on: a member of any one of a bug's groups then sees it.
         self.or_groups = not self.is_bmo
         self.users: dict[str, User] = {}
         self.products: dict[str, Product] = {}

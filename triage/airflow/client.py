@@ -71,26 +71,26 @@ class Airflow:
 
     def dags(self) -> list[Dag]:
         query = {"order_by": "dag_id", **self.with_removed_dags}
-        return self._list("/dags", "dags", parsing.dag, attrgetter("dag_id"), query)
+        return self.get_all("/dags", "dags", parsing.dag, attrgetter("dag_id"), query)
 
     def details(self, dag_id: str) -> DagDetails:
-        return self._get(f"/dags/{segment(dag_id)}/details", parsing.details)
+        return self.get(f"/dags/{segment(dag_id)}/details", parsing.details)
 
     def tasks(self, dag_id: str) -> dict[str, Task]:
-        return self._get(
-            f"/dags/{segment(dag_id)}/tasks", lambda body: parsing.tasks(body["tasks"])
-        )
+        return self.get(f"/dags/{segment(dag_id)}/tasks", lambda body: parsing.tasks(body["tasks"]))
 
     def import_errors(self) -> list[ImportFailure]:
-        return self._list("/importErrors", "import_errors", parsing.broken_file, attrgetter("file"))
+        return self.get_all(
+            "/importErrors", "import_errors", parsing.broken_file, attrgetter("file")
+        )
 
     def components(self) -> tuple[Component, ...]:
-        return self._get(
+        return self.get(
             self.health_path, lambda body: parsing.components(body, self.optional_components)
         )
 
     def pools(self) -> list[Pool]:
-        return self._list("/pools", "pools", parsing.pool, attrgetter("name"))
+        return self.get_all("/pools", "pools", parsing.pool, attrgetter("name"))
 
     def red_instances(self, changed_after: datetime) -> list[TaskInstance]:
         """Only `updated_at` finds an old run that failed again, and the batch list lacks it."""
@@ -123,11 +123,11 @@ class Airflow:
         return self._batch("/dags/~/dagRuns/list", "dag_runs", parsing.run, body)
 
     def run(self, key: RunKey) -> DagRun:
-        return self._get(self._run_path(*key), parsing.run)
+        return self.get(self._run_path(*key), parsing.run)
 
     def has_run(self, dag_id: str) -> bool:
         path = f"/dags/{segment(dag_id)}/dagRuns"
-        return self._get(path, lambda body: bool(body["dag_runs"]), limit=1)
+        return self.get(path, lambda body: bool(body["dag_runs"]), limit=1)
 
     def read_log(
         self, key: TaskInstanceKey, try_number: int, read: Callable[[Iterator[bytes]], T]
@@ -143,13 +143,13 @@ class Airflow:
 
     def xcom(self, key: TaskInstanceKey, name: str) -> Any:
         path = f"{self._task_path(key)}/xcomEntries/{segment(name)}"
-        return self._get(path, lambda body: body["value"], map_index=key.map_index)
+        return self.get(path, lambda body: body["value"], map_index=key.map_index)
 
     def xcom_keys(self, key: TaskInstanceKey) -> list[str]:
         """The keys alone: values may hold anything."""
         path = f"{self._task_path(key)}/xcomEntries"
         query = {"map_index": key.map_index} if key.map_index >= 0 else {}
-        return self._list(path, "xcom_entries", lambda row: redact(row["key"]), str, query)
+        return self.get_all(path, "xcom_entries", lambda row: redact(row["key"]), str, query)
 
     def rendered_fields(self, key: TaskInstanceKey) -> dict[str, str]:
         """The fields that have a value, redacted with their names so that `password` counts."""
@@ -163,14 +163,14 @@ class Airflow:
             }
 
         index = f"/{key.map_index}" if key.map_index >= 0 else ""
-        return self._get(self._task_path(key) + index, parse)
+        return self.get(self._task_path(key) + index, parse)
 
     def _red_query(self, changed_after: datetime) -> dict[str, Any]:
         return {"state": RED_STATES, "updated_at_gte": _iso(changed_after)}
 
     def _instance_page(self, query: dict[str, Any], offset: int) -> tuple[list[TaskInstance], int]:
         paged = query | self.instance_paging | {"offset": offset}
-        return self._get(_ALL_INSTANCES, _page("task_instances", self._instance), **paged)
+        return self.get(_ALL_INSTANCES, _page("task_instances", self._instance), **paged)
 
     def _list_instances(self, query: dict[str, Any]) -> list[TaskInstance]:
         return collect("task instances", partial(self._instance_page, query), _KEY)
@@ -201,10 +201,10 @@ class Airflow:
             body["end_date_gte"] = _iso(ended_after)
         return body
 
-    def _get(self, path: str, parse: Callable[[Any], T], **query: Any) -> T:
+    def get(self, path: str, parse: Callable[[Any], T], **query: Any) -> T:
         return self.session.json("GET", self.api + path, parse, params=query)
 
-    def _list(
+    def get_all(
         self,
         path: str,
         name: str,
@@ -214,7 +214,7 @@ class Airflow:
     ) -> list[T]:
         def page_at(offset: int) -> tuple[list[T], int]:
             paged = {"limit": 100, **(query or {}), "offset": offset}
-            return self._get(path, _page(name, parse), **paged)
+            return self.get(path, _page(name, parse), **paged)
 
         return collect(name.replace("_", " "), page_at, key)
 

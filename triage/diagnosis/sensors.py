@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from triage.airflow.facts import SensorTarget, SensorWait, TaskInstance
 from triage.diagnosis.left_behind import as_cleared, changed_since, was_broken_at
-from triage.diagnosis.steps import Node, Step, keys, root_at, verdict
+from triage.diagnosis.steps import Node, Step, keys, root_at
 from triage.model import Gap, Message, Subject
 from triage.snapshot.dependencies.sensors import Awaited, awaited_by, awaited_instances
 from triage.snapshot.deployment import HISTORY_SPANS, Deployment
@@ -55,7 +55,7 @@ class _Sensor:
         target = self.wait.target
         if target is None:
             if self.is_waiting:
-                return self._own_fault(verdict("still_waiting"))
+                return self._own_fault(Message("sensor.still_waiting"))
             return Step(root=root_at(self.sensor))
         if not target.dates:
             return self._at_unknown_date(target)
@@ -98,12 +98,14 @@ class _Sensor:
         # Even an unlisted DAG is asked for: one that this account may not read is not missing.
         tasks = self.deployment.ask(TasksOf(target.dag_id))
         if tasks is None or dag.removed:
-            return self._own_fault(verdict("no_such_dag", target=target))
+            return self._own_fault(Message("sensor.no_such_dag", target=target))
         unknown = next((task_id for task_id in target.task_ids if task_id not in tasks), None)
         if unknown or not any(map(target.covers, tasks)):
             # The usual slip is to leave out the task group.
             meant = next((task_id for task_id in tasks if task_id.endswith(f".{unknown}")), None)
-            why = verdict("no_such_task", target=target, unknown=unknown, meant=meant, date=None)
+            why = Message(
+                "sensor.no_such_task", target=target, unknown=unknown, meant=meant, date=None
+            )
             return self._own_fault(why)
         return None
 
@@ -112,22 +114,24 @@ class _Sensor:
             return step
         dag, date = self.deployment.dag(target.dag_id), at.logical_date
         if at.run:
-            return self._own_fault(verdict("no_such_task", target=target, date=date))
+            return self._own_fault(Message("sensor.no_such_task", target=target, date=date))
         if dag.paused:
-            return self._own_fault(verdict("upstream_paused", target=target))
+            return self._own_fault(Message("sensor.upstream_paused", target=target))
         if dag.next_date is None or date < dag.next_date:
             return self._own_fault(self._no_such_run(target, date))
         schedule = (Subject("schedule", dag.dag_id),)
         if self.is_waiting:
             return Step(held_by=schedule)
-        return self._own_fault(verdict("upstream_not_due", target=target, date=date), schedule)
+        return self._own_fault(
+            Message("sensor.upstream_not_due", target=target, date=date), schedule
+        )
 
     def _no_such_run(self, target: SensorTarget, date: datetime) -> Message:
         dates = [run.logical_date for run in self.deployment.runs_around(target.dag_id, date)]
         nearest = min(dates, key=lambda other: (abs(other - date), other), default=None)
         period = min((later - earlier for earlier, later in pairwise(dates)), default=None)
-        return verdict(
-            "no_such_run",
+        return Message(
+            "sensor.no_such_run",
             target=target,
             date=date,
             schedule=self.deployment.dag(target.dag_id).schedule,
@@ -142,7 +146,9 @@ class _Sensor:
         sensor = self.sensor
         skipped = next((ti for ti in instances if ti.state in ("skipped", "removed")), None)
         if skipped and not target.is_whole_run:
-            why = verdict("upstream_skipped", task=skipped.key.task, date=skipped.logical_date)
+            why = Message(
+                "sensor.upstream_skipped", task=skipped.key.task, date=skipped.logical_date
+            )
             return self._own_fault(why)
         unfinished = [ti for ti in instances if ti.is_unfinished]
         last = max(instances, key=lambda ti: (ti.is_unfinished, ti.changed))
@@ -156,7 +162,9 @@ class _Sensor:
         if self.is_waiting and (last_poke or self.deployment.now - _TIME_TO_NOTICE) <= last.changed:
             return Step(held_by=self.deployment.stopped("scheduler"))
         return self._own_fault(
-            verdict("upstream_fine", target=target, date=target.dates[0], waits=self.is_waiting)
+            Message(
+                "sensor.upstream_fine", target=target, date=target.dates[0], waits=self.is_waiting
+            )
         )
 
     def _at_unknown_date(self, target: SensorTarget) -> Step:
@@ -171,7 +179,9 @@ class _Sensor:
         held_by: tuple[Node, ...] = keys(ti for ti in suspects if target.covers(ti.key.task_id))
         if not held_by and self.wait.saw_failure:
             held_by = as_cleared(self._cleared_in_any_run(target))
-        why = verdict("upstream_paused" if dag.paused else "unknown_date", target=target)
+        why = Message(
+            "sensor.upstream_paused" if dag.paused else "sensor.unknown_date", target=target
+        )
         return replace(self._own_fault(why, held_by), unconfirmed=bool(held_by))
 
     def _cleared_in_any_run(self, target: SensorTarget) -> list[TaskInstance]:

@@ -31,6 +31,10 @@ class Root:
     run: DagRun | None = None
     cause: Cause | None = None
     awaits: tuple[str, ...] = ()  # The other DAGs that the verdict names.
+    advice: Message | None = None  # The next step, if that is not to fix the cause and clear.
+    clear_helps: bool = True
+    also_tell: tuple[str, ...] = ()  # Other owners who should know.
+    deliberate: Message | None = None  # Why it is set aside, if somebody meant it to be so.
     unreadable: str | None = None  # Why its evidence is missing.
 
     @property

@@ -214,6 +214,15 @@ class Rule(Section):
     groups: Names | None = Field(
         None, description="Groups that new bugs are restricted to. Bugs in them may quote logs."
     )
+    assign: str | None = Field(None, description="The Bugzilla account that new bugs go to.")
+    escalate_after: Duration | None = Field(
+        None,
+        description="How long a bug may go unanswered, weekends aside. "
+        "By default 1d for tier 1, 3d for tier 2, and for ever otherwise.",
+    )
+    escalate_to: Names | None = Field(
+        None, description="The Bugzilla accounts that an unanswered bug gains on CC."
+    )
 
     @model_validator(mode="after")
     def _is_meaningful(self) -> Self:
@@ -230,6 +239,9 @@ class Pattern(Section):
     match: str = Field(description="A regular expression, searched for in each log line.")
     kind: CauseKind = Field(description="The kind of cause that it shows.")
     runbook: Url | None = Field(None, description="A link for the bug.")
+    label: str | None = Field(
+        None, max_length=80, description="A few words on the cause, which public bugs show."
+    )
 
     @field_validator("match")
     @classmethod
@@ -292,6 +304,7 @@ class Settings(BaseSettings):
     templates: Folder | None = Field(
         None, description="A folder whose templates replace the built-in ones of the same name."
     )
+    help_url: Url | None = Field(None, description="Where a bug tells its reader to ask for help.")
     webhook_url: SecretUrl | None = Field(
         None, description="A Slack-compatible webhook that gets a digest of each `triage run`."
     )

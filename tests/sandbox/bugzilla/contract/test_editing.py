@@ -38,19 +38,19 @@ def test_a_refused_update_changes_nothing(bot):
 
 
 def test_resolving_and_reopening_enter_the_history(bot, human, reopened):
-    """Reopening clears the resolution."""
+    """Reopening clears the resolution. Stock lists edits of the same second in any order."""
     bug = bot.file()
     human.resolve(bug)
 
     changes = bot.update(bug, status=reopened)
 
     assert changes["resolution"] == {"removed": "FIXED", "added": ""}
-    assert [
+    assert {
         (edit["who"], change["added"])
         for edit in bot.send("GET", f"/bug/{bug}/history")["bugs"][0]["history"]
         for change in edit["changes"]
         if change["field_name"] == "resolution"
-    ] == [(human.email, "FIXED"), (bot.email, "")]
+    } == {(human.email, "FIXED"), (bot.email, "")}
 
 
 def test_the_workflow_is_published_and_enforced(bot, reopened):
