@@ -107,7 +107,11 @@ class Airflow:
         ended_after: datetime | None = None,
     ) -> list[TaskInstance]:
         """The instances that pass every filter given."""
-        lists = {"dag_ids": dag_ids, "dag_run_ids": run_ids, "task_ids": task_ids, "state": states}
+        # A server refuses a state that it does not know.
+        known = set(states) - ({"awaiting_input"} if self.release < (3, 3) else set())
+        if states and not known:
+            return []
+        lists = {"dag_ids": dag_ids, "dag_run_ids": run_ids, "task_ids": task_ids, "state": known}
         return self._find_instances(self._filters(lists, dates, ended_after))
 
     def runs(

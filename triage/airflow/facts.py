@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+from triage.model import DagVersion
 
 RED_STATES = ("failed", "upstream_failed")
 # A rescheduling sensor passes through the first four at every poke.
@@ -14,6 +16,7 @@ ACTIVE_STATES = (
     "deferred",
     "up_for_retry",
     "restarting",
+    "awaiting_input",  # Since Airflow 3.3.
 )
 # Any state not listed here, a new one included, counts as unfinished.
 FINISHED_STATES = (*RED_STATES, "success", "skipped", "removed")
@@ -95,6 +98,11 @@ class TaskInstance:
     pool: str = "default_pool"
     target: SensorTarget | None = None  # Airflow keeps it only for a sensor's recent runs.
     trigger_dag_id: str | None = None  # The DAG that a TriggerDagRunOperator starts.
+    map_label: str | None = None  # What its `map_index_template` gave, redacted.
+    version: DagVersion | None = None
+    pool_slots: int = 1
+    max_tries: int = 0  # It is retried while its try number is at most this.
+    awaits_other_airflow: bool = False  # As an MwaaTaskSensor does. It then has no `target`.
 
     @property
     def run(self) -> RunKey:
@@ -144,6 +152,11 @@ class DagRun:
     start_date: datetime | None = None
     end_date: datetime | None = None
     scheduled: bool = True
+    run_type: str = "scheduled"  # Airflow 2's `dataset_triggered` is `asset_triggered` here.
+    triggered_by: str | None = None  # Airflow 3 only: ui, cli, rest_api, operator, timetable...
+    triggering_user: str | None = None  # Since Airflow 3.1.
+    note: str = ""  # Redacted.
+    version: DagVersion | None = None  # The newest that any of its tasks has.
 
     @property
     def began(self) -> datetime:
@@ -163,6 +176,24 @@ class Dag:
     next_due: datetime | None = None
     max_active_runs: int = 16
     last_parsed: datetime | None = None
+    is_subdag: bool = False  # Airflow 2's list of DAGs leaves these out, but `details` has them.
+    root_dag_id: str | None = None
+    asset_scheduled: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class AssetRef:
+    """An asset, or an alias, in a DAG's schedule. What Airflow does not give is empty."""
+
+    uri: str = ""  # Raw: it may hold a password.
+    name: str = ""
+    is_alias: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class AssetCondition:
+    needs: Literal["all", "any"]
+    parts: tuple["AssetCondition | AssetRef", ...]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -173,6 +204,13 @@ class DagDetails:
     catchup: bool = False
     end_date: datetime | None = None
     timezone: str = "UTC"
+    start_date: datetime | None = None
+    max_active_tasks: int = 16
+    emails: tuple[str, ...] = ()  # From `default_args`, which only Airflow 3 gives.
+    owner_links: tuple[tuple[str, str], ...] = ()  # Each owner with its link, on Airflow 3.
+    latest_version: DagVersion | None = None
+    rerun_with_latest_version: bool | None = None  # None unless the DAG sets it.
+    asset_condition: AssetCondition | AssetRef | None = None  # Since Airflow 2.9.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -185,6 +223,16 @@ class Task:
     trigger_rule: str = "all_success"
     depends_on_past: bool = False
     wait_for_downstream: bool = False
+    retries: int = 0
+    retry_delay: timedelta | None = None
+    pool: str = "default_pool"
+    pool_slots: int = 1
+    queue: str = "default"
+    start_date: datetime | None = None
+    end_date: datetime | None = None
+    doc: str = ""  # Its `doc_md`, redacted.
+    template_fields: tuple[str, ...] = ()
+    is_mapped: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
