@@ -88,6 +88,7 @@ class Cause:
     shared_thing: SharedThing | None = None
     frame: str | None = None  # The innermost frame that is no library's, as path and function.
     is_transient: bool = False  # It is on the narrow list of faults that pass by themselves.
+    task_emails: tuple[str, ...] = ()  # The task's `email`, which Airflow 2 gives only in its log.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +107,13 @@ class Policy:
     assign: str | None = None
     escalate_after: timedelta | None = None  # None leaves it to the tier.
     escalate_to: tuple[str, ...] = ()
+
+
+def run_type_of(run_id: str) -> str:
+    """Return `scheduled`, `manual`, `backfill` and so on. Only people choose other run ids."""
+    prefix, separator, _ = run_id.partition("__")
+    known = {"scheduled", "backfill", "dataset_triggered", "asset_triggered"}
+    return prefix if separator and prefix in known else "manual"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,10 +136,7 @@ class Occurrence:
 
     @property
     def run_type(self) -> str:
-        """`scheduled`, `manual`, `backfill` and so on. Only people choose other run ids."""
-        prefix, separator, _ = self.run_id.partition("__")
-        known = {"scheduled", "backfill", "dataset_triggered", "asset_triggered"}
-        return prefix if separator and prefix in known else "manual"
+        return run_type_of(self.run_id)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -293,6 +298,12 @@ class Diagnosis:
     # The (DAG, task) pairs in public DAGs that await or trigger a confidential one.
     confidential_tasks: frozenset[tuple[str, str]] = frozenset()
     gaps: tuple[Gap, ...] = ()  # What could not be seen. Any gap makes the view partial.
+    # The subjects, among those of findings and records, about which a gap may hide something.
+    uncertain: frozenset[Subject] = frozenset()
+
+    def rests_on_gap(self, subject: Subject) -> bool:
+        """Say whether what is known of the subject, or of what it blocks, may be incomplete."""
+        return subject in self.uncertain
 
     @property
     def complete(self) -> bool:

@@ -1,5 +1,6 @@
 """Turns the default tags and the site's rules into a policy for each task."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from datetime import date
@@ -17,13 +18,26 @@ DEFAULT_RULES = (
     Rule(tag=("triage/latest_only",), latest_only=True),
     *(Rule(tag=(f"impact/tier_{tier}",), tier=tier) for tier in (3, 2, 1)),
 )
+_ADDRESS = re.compile(r"\w[\w.+'%-]{0,63}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,9}")
+_OWNER_SEPARATOR = re.compile(r"[,;|\n]")
 _MATCHERS = ("dag", "task", "tag", "owner")
 _EFFECTS = [effect.name for effect in fields(Policy)]
 
 
 def split_owners(owner: str) -> list[str]:
-    """Airflow keeps several owners in one string, with commas."""
+    """Split at commas, as Airflow does. Bug keys are made of this, so it must not change."""
     return [name for part in owner.split(",") if (name := part.strip())]
+
+
+def addresses_in(text: str) -> list[str]:
+    """Return its e-mail addresses, whatever separates or surrounds them."""
+    return list(dict.fromkeys(_ADDRESS.findall(text)))
+
+
+def owner_names(owner: str) -> list[str]:
+    """Return each owner once: an address where there is one, as in `Ada <ada@example.com>`."""
+    parts = filter(None, map(str.strip, _OWNER_SEPARATOR.split(owner)))
+    return list(dict.fromkeys(name for part in parts for name in addresses_in(part) or [part]))
 
 
 class Rules:
@@ -59,7 +73,7 @@ class Rules:
     def _matching(self, dag_id: str, tags: Sequence[str], owner: str, task_id: str) -> list[Rule]:
         key = dag_id, tuple(tags), owner
         if key not in self._for_dag:  # An outage asks for each of thousands of tasks.
-            owners = split_owners(owner.lower())
+            owners = {*split_owners(owner.lower()), *owner_names(owner.lower())}
             self._for_dag[key] = [
                 rule
                 for rule in self._rules

@@ -32,13 +32,15 @@ def diagnose(
     # What could not be read of a muted task is no loss, unless something else rests on it.
     ignored = {(aside.dag_id, aside.task_id) for aside in set_aside}
     ignored -= {(subject.name, subject.task_id) for subject in by_subject}
+    gaps = tuple(sorted(g for g in snapshot.gaps if (g.dag_id, g.task_id) not in ignored))
     return Diagnosis(
         now=snapshot.now,
         findings=tuple(sorted(findings, key=worst_first)),
         set_aside=set_aside,
         recoveries=recovered,
         confidential_dags=confidential_dags,
-        gaps=tuple(sorted(g for g in snapshot.gaps if (g.dag_id, g.task_id) not in ignored)),
+        gaps=gaps,
+        uncertain=frozenset([*by_subject, *deployment.recorded_runs] if gaps else ()),
     )
 
 
