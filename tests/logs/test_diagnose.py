@@ -165,12 +165,12 @@ def test_no_cut_shows_part_of_a_secret(limit):
     "template",
     [
         "NotFound: Table shop.events_{} was not found at 2026-03-{}T02:00:00+00:00",
-        "OperationalError: could not connect to host db-{}.prod.example port 54{}",
+        "OperationalError: could not connect to host db.prod.example (10.0.0.{}) after {} tries",
         "ValueError: {} bad rows in s3://lake/dt=2026-03-{}/part.csv",
         "OSError: cannot write /tmp/tmpab{}cdef/out, request 0a1b2c{}-aaaa-bbbb-cccc-ddddeeeeffff",
     ],
 )
-def test_the_fingerprint_ignores_dates_ids_hosts_and_numbers(template):
+def test_the_fingerprint_ignores_dates_ids_and_counts(template):
     """Tomorrow's repeat is the same cause."""
     today, tomorrow = (diagnose_text(failure(template.format(n, n))) for n in (10, 27))
 

@@ -71,8 +71,8 @@ def test_a_log_from_a_real_airflow_gives_its_cause(name, kind, words):
     ],
 )
 def test_a_fingerprint_is_the_one_that_the_release_stored_in_bugs(name, stored):
-    """Another one under the same version would pass for a new cause."""
-    assert diagnose_log([(LOGS / "recorded" / name).read_bytes()]).fingerprint == stored
+    """Without it, a cause that somebody marked WONTFIX would be filed again."""
+    assert diagnose_log([(LOGS / "recorded" / name).read_bytes()]).earlier_fingerprints[0] == stored
 
 
 @pytest.mark.parametrize("path", sorted((LOGS / "recorded").iterdir()), ids=lambda path: path.name)

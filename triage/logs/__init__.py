@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
+from triage.logs.cause import describe
 from triage.logs.endings import missing_log
 from triage.logs.lines import tidy
-from triage.logs.quoting import quote
 from triage.logs.records import read_records
 from triage.logs.search import find_evidence, landmarks
 from triage.model import Cause
@@ -18,7 +18,7 @@ def diagnose_log(chunks: Iterable[bytes], patterns: Sequence[Pattern] = ()) -> C
     lines = tidy(read_records(chunks, landmarks(patterns)))
     if all(line.text.lstrip().startswith(("::group::", "::endgroup::")) for line in lines):
         return Cause(line="The log is empty.", kind="unknown")
-    return quote(lines, find_evidence(lines, patterns))
+    return describe(lines, find_evidence(lines, patterns))
 
 
 def diagnose_text(text: str, patterns: Sequence[Pattern] = ()) -> Cause:

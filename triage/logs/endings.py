@@ -42,6 +42,14 @@ _ENDINGS: dict[str, tuple[CauseKind, str]] = {
     "run twice": ("infrastructure", r"Recorded pid \d+ does not match|The recorded hostname"),
     "upstream failed": ("upstream", r"Task did not run because upstream"),
 }
+# An ending's label is its name, except for these.
+_FAULTS = {
+    "heartbeat lost": "worker lost",
+    "state changed": "stopped from outside",
+    "terminated": "stopped from outside",
+    "killed": "killed: out of memory",
+    "signalled": "killed by a signal",
+}
 _ANY_ENDING = re2.compile("|".join(regex for _, regex in _ENDINGS.values()))
 _POD_VERDICTS: Rules = (
     ("resource", r"OOMKilled|was low on resource|ephemeral local storage usage|Usage of EmptyDir"),
@@ -58,6 +66,11 @@ _POD_NEVER_STARTED: Rules = (
     ("infrastructure", r"ImagePullBackOff|ErrImagePull|FailedMount|FailedAttachVolume"),
     ("code", r'CreateContainerConfigError|(?:secret|configmap) ".*" not found'),
 )
+_POD_FAULTS = (
+    ("killed: out of memory", r"""OOMKilled|Container killed|exit_?[cC]ode["']: 137"""),
+    ("evicted for its use of disk", r"ephemeral local storage usage|Usage of EmptyDir"),
+    ("evicted", r"was low on resource|node shutdown|Preempt|Evicted|ByKubelet|NodeLost|Shutdown"),
+)
 _ABOUT_A_POD = re2.compile(r"\bPod|\bpod\b|not in success state")
 _SLOW_START = re2.compile(r"PodLaunch|took (?:too long|longer)|(?:not|failed to) (?:yet )?start")
 _FAILED_CONTAINER = re2.compile(r"'exit_code': [1-9]")
@@ -65,7 +78,8 @@ _MESSAGE_FIELD = re2.compile(r"""\s*'message': ["']""")
 _NO_LOG = re2.compile(
     r"(?:\*\*\* )?(?:No (?:task )?logs? (?:found|available)|Could not read served logs"
     r"|Log file (?:does not exist|not found)|Error fetching the logs|Failed to fetch log file"
-    r"|Unable to read remote log|Reading from k8s pod logs failed|Cannot find pod)"
+    r"|Unable to read remote log|Reading from k8s pod logs failed|Cannot find pod"
+    r"|Log .* not found in (?:Elasticsearch|Open[Ss]earch)|No log stream found)"
 )
 
 
@@ -81,7 +95,9 @@ def ended_from_outside(lines: Sequence[Line], start: int, stop: int) -> Evidence
     for name, (kind, regex) in _ENDINGS.items():
         for index in said:
             if re2.match(regex, lines[index].text):
-                return Evidence(indexes=[index], kind=kind, known_as=name)
+                return Evidence(
+                    indexes=[index], kind=kind, known_as=name, fault=_FAULTS.get(name, name)
+                )
     return None
 
 
@@ -93,6 +109,10 @@ def pod_verdict(lines: Sequence[Line], start: int, stop: int, raised: Evidence) 
     never_started = _SLOW_START.search(message)
     rules = [*_POD_VERDICTS, *(_POD_NEVER_STARTED if never_started else ())]
     verdict = _first_rule_met(rules, lines, range(start, stop))
+    if verdict:
+        said = lines[verdict.indexes[0]].text
+        fault = next((name for name, regex in _POD_FAULTS if re2.search(regex, said)), None)
+        verdict = replace(verdict, fault=fault, known_as=fault)
     if verdict is None or verdict.indexes[0] == raised.indexes[0]:
         return verdict
     if verdict.indexes[0] > raised.indexes[0]:

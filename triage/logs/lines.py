@@ -10,6 +10,7 @@ import re2
 
 from triage.logs.records import MAX_RECORDS, Record
 from triage.model import CauseKind
+from triage.settings import Pattern
 from triage.text import printable
 
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[+-]\d\d:?\d\d| UTC)?"
@@ -39,6 +40,7 @@ class Line(NamedTuple):
     level: str  # This is Airflow's level, which may be "error" for anything on stderr.
     own_level: str  # This is the level that the program gave the line, if it gave one.
     continues: bool  # The line belongs to the message above.
+    structured: bool = False  # Airflow 3 gave this frame or class in a field of its own.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,20 +51,25 @@ class Evidence:
 
     Attributes:
         indexes: The lines that state the error.
-        frame: The line of the traceback that says where it was raised.
+        trace: The lines of its stack trace.
         context: A label and more lines, which are quoted in brackets after the error.
         says_why: False if the lines say only that something failed.
         known_as: One name for an error that Airflow 2 and 3 word differently, to fingerprint.
+        fault: Its name for the label, where its words would not give one.
+        passed_over: Other lines that state an error, by which an older record may know it.
+        pattern: The site's pattern that matched.
     """
 
     indexes: Sequence[int]
     kind: CauseKind = "unknown"
     exception: str | None = None
-    frame: int | None = None
+    trace: Sequence[int] = ()
     context: tuple[str, Sequence[int]] | None = None
     says_why: bool = True
     known_as: str | None = None
-    runbook: str | None = None
+    fault: str | None = None
+    passed_over: Sequence[Sequence[int]] = ()
+    pattern: Pattern | None = None
 
 
 def tidy(records: Iterable[Record]) -> list[Line]:
@@ -73,12 +80,19 @@ def tidy(records: Iterable[Record]) -> list[Line]:
         for number, part in enumerate(_unfolded(text)):
             if part.strip():
                 continues = record.continues or number > 0
-                lines.append(Line(part.rstrip(), record.level, own_level, continues))
+                structured = record.structured and number == 0
+                lines.append(Line(part.rstrip(), record.level, own_level, continues, structured))
     return list(lines)
 
 
 def joined(lines: Sequence[Line], indexes: Iterable[int]) -> str:
     return " ".join(lines[index].text.strip() for index in indexes)
+
+
+def announces_failure(line: Line) -> bool:
+    """Return whether this is the line under which Airflow logs the task's exception."""
+    is_airflows = line.level == "error" and not line.own_level
+    return is_airflows and line.text.startswith((_FAILED, "Top level error"))
 
 
 def end_of_message(lines: Sequence[Line], first: int) -> int:

@@ -1,20 +1,20 @@
-"""Quotes evidence as a `Cause`. Text is redacted before it is shortened, never after."""
+"""Quotes evidence. Text is redacted before it is shortened, never after."""
 
 from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
 
 import re2
 
-from triage.logs.fingerprint import fingerprint
 from triage.logs.kinds import known_phrase
 from triage.logs.lines import Evidence, Line
-from triage.model import Cause
+from triage.logs.stack_traces import LIBRARY_FRAME
 from triage.redaction import redact
 
 _LINE_LENGTH = 300
 _SHORTEST_CONTEXT = 60
 _REDACTED_ABOVE = 60  # A private key, or a variable's name, may begin this far above.
 
-_CLASS_NAME = re2.compile(r"(?:[a-zA-Z_]\w{0,39}\.){0,9}[A-Za-z_][\w$]{0,59}")
 _LONG_URL = re2.compile(r"(\w+://[^\s?]+\?)\S{40,}")
 _MODULE = re2.compile(r"^(?:[a-z_]\w*\.)+([A-Z]\w*: )")
 # These fields of a dumped reply say nothing of what went wrong.
@@ -40,32 +40,36 @@ _BOILERPLATE = re2.compile(
     r"|Task instance (?:is )?in \w+ state| ?Previous state of the Task|(?:Current task|Dag) name:"
     r"|Task exited with return code [01]$|\d+ downstream tasks scheduled"
 )
-_LIBRARY = re2.compile(r'\s*File ".*(?:-packages/|<frozen )')
 _TRACE_CLUTTER = re2.compile(
-    _LIBRARY.pattern
+    LIBRARY_FRAME.pattern
     + r"|\s*(?:[\^~-]+$|\.\.\. ?<?\d+ |at (?:java|scala|jdk|sun|py4j|org\.apache)\.)"
     r"|\[parameters: |remote_pod: |The above exc|During handling"
 )
 
 
-def quote(lines: Sequence[Line], evidence: Evidence) -> Cause:
-    """Return the cause that the evidence points to, with all its text redacted."""
+class Quotation(NamedTuple):
+    """The redacted text of some evidence."""
+
+    line: str
+    excerpt: str
+    message: str  # The error in full.
+    context: str
+    passed_over: list[str]
+
+
+def quote(lines: Sequence[Line], evidence: Evidence, frame: int | None) -> Quotation:
+    """Quote the lines that the evidence points to, with the owner's frame in the excerpt."""
     label, context = evidence.context or ("", ())
-    shown = _excerpt_lines(lines, evidence.indexes or context, [evidence.frame, *context[:1]])
-    safe = _redacted(lines, [*evidence.indexes, *context, *shown])
-    message = _one_line([safe[index] for index in evidence.indexes])
+    shown = _excerpt_lines(lines, evidence.indexes or context, [frame, *context[:1]])
+    parts = [evidence.indexes, context, *evidence.passed_over]
+    safe = _redacted(lines, [*shown, *chain.from_iterable(parts)])
+    message, beside, *passed_over = (_one_line([safe[index] for index in part]) for part in parts)
     line = _abridged(message or "The log shows no error.", _LINE_LENGTH)
     room = _LINE_LENGTH - len(line) - len(f" ({label}: )")
     if context and room >= _SHORTEST_CONTEXT:
-        line += f" ({label}: {_abridged(_one_line([safe[at] for at in context]), room)})"
-    return Cause(
-        line=line,
-        kind=evidence.kind,
-        excerpt="\n".join(_abridged(safe[index], _LINE_LENGTH) for index in shown),
-        exception=_public_name(evidence.exception),
-        fingerprint=fingerprint(evidence.known_as or message) if evidence.says_why else None,
-        runbook=evidence.runbook,
-    )
+        line += f" ({label}: {_abridged(beside, room)})"
+    excerpt = "\n".join(_abridged(safe[index], _LINE_LENGTH) for index in shown)
+    return Quotation(line, excerpt, message, beside, passed_over)
 
 
 def _redacted(lines: Sequence[Line], wanted: Sequence[int]) -> dict[int, str]:
@@ -109,11 +113,6 @@ def _start_of_clause(text: str, phrase_at: int, room: int) -> int:
     return min([phrase_at - room // 3, *(earliest + end for end in fields[-1:])])
 
 
-def _public_name(name: str | None) -> str | None:
-    """Return the name only if it is a class's and nothing more, since public bugs carry it."""
-    return name if name and _CLASS_NAME.fullmatch(name) and redact(name) == name else None
-
-
 def _excerpt_lines(
     lines: Sequence[Line], indexes: Sequence[int], also: list[int | None]
 ) -> list[int]:
@@ -141,5 +140,7 @@ def is_boilerplate(lines: Sequence[Line], index: int) -> bool:
 
 def _is_clutter(lines: Sequence[Line], index: int) -> bool:
     text = lines[index].text
-    library_source = index > 0 and text.startswith("    ") and _LIBRARY.match(lines[index - 1].text)
+    library_source = (
+        index > 0 and text.startswith("    ") and LIBRARY_FRAME.match(lines[index - 1].text)
+    )
     return bool(library_source or _TRACE_CLUTTER.match(text) or is_boilerplate(lines, index))

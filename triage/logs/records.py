@@ -43,6 +43,7 @@ class Record(NamedTuple):
     text: str
     level: str = ""  # This is Airflow's level for the message, in lower case.
     continues: bool = False  # The line belongs to the message above.
+    structured: bool = False  # Airflow 3 gave this frame or class in a field of its own.
 
 
 def read_records(chunks: Iterable[bytes], landmarks: Sequence[Landmark] = ()) -> list[Record]:
@@ -61,10 +62,7 @@ def _records(lines: Iterable[str]) -> Iterator[Record]:
     level = ""
     for line in lines:
         if line.startswith("{") and (event := _parse_event(line)):
-            first, *rest = _split(_event_text(event)) or [""]
-            del rest[_ENDS_OF_MESSAGE:-_ENDS_OF_MESSAGE]
-            yield Record(first, event_level := str(event.get("level") or "").lower())
-            yield from (Record(text, event_level, continues=True) for text in rest)
+            yield from _event_records(event)
         elif prefix := _PREFIX.match(line):
             level = (prefix.group(1) or prefix.group(2) or "info").lower()
             message = line[prefix.end() :]
@@ -128,31 +126,39 @@ def _parse_events(reply: str) -> list[Mapping[str, Any]]:
     return _mappings(document.get("content") if isinstance(document, dict) else document)
 
 
-def _event_text(event: Mapping[str, Any]) -> str:
+def _event_records(event: Mapping[str, Any]) -> list[Record]:
     """Return an Airflow 3 event as Airflow 2 would have logged it, with a Python traceback."""
     fields = [f"{name}={event[name]}" for name in _ERROR_FIELDS if event.get(name)]
-    lines = [" ".join([str(event["event"]), *fields])]
+    parts = [(" ".join([str(event["event"]), *fields]), False)]
     details = event.get("error_detail") or event.get("exception")
     if isinstance(details, str):
-        lines.append(details)
+        parts.append((details, False))
     else:
-        lines += _traceback(_mappings(details))
-    return "\n".join(lines)
+        parts += _traceback(_mappings(details))
+    level = str(event.get("level") or "").lower()
+    records = [
+        Record(text, level, continues=True, structured=structured and number == 0)
+        for part, structured in parts
+        for number, text in enumerate(_split(part))
+    ] or [Record("", level)]
+    del records[_ENDS_OF_MESSAGE:-_ENDS_OF_MESSAGE]
+    return [records[0]._replace(continues=False), *records[1:]]
 
 
-def _traceback(outermost_first: list[Mapping[str, Any]]) -> Iterator[str]:
+def _traceback(outermost_first: list[Mapping[str, Any]]) -> Iterator[tuple[str, bool]]:
+    """Yield each part of the traceback, and whether it starts with a frame or a class."""
     for depth, error in reversed(list(enumerate(outermost_first))):
         if members := _mappings(next(iter(_items(error.get("exceptions"))), None)):
             yield from _traceback(members)
-            yield _DIRECT_CAUSE
-        yield "Traceback (most recent call last):"
+            yield _DIRECT_CAUSE, False
+        yield "Traceback (most recent call last):", True
         for frame in _mappings(error.get("frames")):
             place = f'File "{frame.get("filename")}", line {frame.get("lineno")}'
-            yield f"  {place}, in {frame.get('name')}"
-        yield f"{error.get('exc_type')}: {error.get('exc_value') or ''}".removesuffix(": ")
-        yield from map(str, _items(error.get("exc_notes")))
+            yield f"  {place}, in {frame.get('name')}", True
+        yield f"{error.get('exc_type')}: {error.get('exc_value') or ''}".removesuffix(": "), True
+        yield from ((str(note), False) for note in _items(error.get("exc_notes")))
         if depth:
-            yield _DIRECT_CAUSE if error.get("is_cause") else _WHILE_HANDLING
+            yield _DIRECT_CAUSE if error.get("is_cause") else _WHILE_HANDLING, False
 
 
 def _mappings(value: object) -> list[Mapping[str, Any]]:

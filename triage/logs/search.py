@@ -14,7 +14,7 @@ from triage.logs.endings import (
     termination_message,
 )
 from triage.logs.kinds import kind_of, known_phrase
-from triage.logs.lines import Evidence, Line, end_of_message, joined
+from triage.logs.lines import Evidence, Line, announces_failure, end_of_message, joined
 from triage.logs.program_output import (
     ERROR,
     FATAL,
@@ -33,7 +33,6 @@ from triage.logs.stack_traces import (
 from triage.logs.window import Landmark
 from triage.settings import Pattern, compile_pattern
 
-_TASK_FAILED = re2.compile(r"Task failed with exception|Top level error")
 _NEW_ATTEMPT = re2.compile(r"Starting attempt \d+ of")
 # Callbacks and e-mail come after these, and their errors are not the task's.
 _TASK_IS_OVER = re2.compile(
@@ -102,10 +101,10 @@ def _first_site_match(
     for pattern in patterns:
         search = compile_pattern(pattern.match).search
         if any(search(lines[index].text) for index in built_in.indexes):
-            return replace(built_in, kind=pattern.kind, runbook=pattern.runbook, says_why=True)
+            return replace(built_in, pattern=pattern, says_why=True)
         for index in reversed(range(len(lines))):
             if search(lines[index].text):
-                return Evidence(indexes=[index], kind=pattern.kind, runbook=pattern.runbook)
+                return Evidence(indexes=[index], kind=pattern.kind, pattern=pattern)
     return None
 
 
@@ -115,7 +114,7 @@ def _keep_groups(match: Any) -> str:
 
 def _built_in_evidence(lines: Sequence[Line]) -> Evidence:
     start = _last(lines, _NEW_ATTEMPT, 0, len(lines)) or 0
-    failures = (index for index in range(start, len(lines)) if _announces_failure(lines[index]))
+    failures = (index for index in range(start, len(lines)) if announces_failure(lines[index]))
     failed_at = next(failures, None)
     raised = None if failed_at is None else _task_exception(lines, failed_at)
     if failed_at is None or raised is None:
@@ -130,10 +129,6 @@ def _built_in_evidence(lines: Sequence[Line]) -> Evidence:
     if raised.says_why:
         return _with_earlier_errors(lines, raised, failed_at)
     return _behind_wrapper(lines, raised, start, failed_at, end)
-
-
-def _announces_failure(line: Line) -> bool:
-    return line.level == "error" and not line.own_level and bool(_TASK_FAILED.match(line.text))
 
 
 def _task_exception(lines: Sequence[Line], failed_at: int) -> Evidence | None:

@@ -9,6 +9,10 @@ from triage.logs.kinds import kind_of, kind_of_exception, known_phrase
 from triage.logs.lines import Evidence, Line, joined
 
 FRAME = re2.compile(r'\s*(?:File (?:".*"|/\S+), line \d+|at [\w$./<>]+ ?\(.*\)|at \S+:\d+$)')
+LIBRARY_FRAME = re2.compile(
+    r'\s*File "?(?:<|.*(?:-packages/|/lib/python[\d.]+/|\.zip/py(?:spark|4j)/|\.pyx"'
+    r"|/airflow/(?:models|sdk|providers)/))"
+)
 HTTP_STATUS = re2.compile(r"\d{3} (?:Client|Server) Error")
 
 _AFTER_THE_MESSAGE = re2.compile(
@@ -83,13 +87,13 @@ class Raised:
 
     name: str
     indexes: Sequence[int]
-    frame: int | None = None
     while_handling: bool = False  # It was raised in a handler, without `from`.
     in_cleanup: bool = False  # It was raised under a function that cleans up.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Trace:
+    start: int
     end: int
     chain: Sequence[Raised]  # The first exception to be raised comes first.
 
@@ -116,7 +120,7 @@ def web_ui_trace(lines: Sequence[Line], start: int, stop: int) -> Trace | None:
         and (error := _PYTHON_ERROR.match(lines[index].text))
     ]
     framed = stop > start and FRAME.match(lines[stop - 1].text)
-    return Trace(end=stop, chain=chain[::-1]) if chain and framed else None
+    return Trace(start=start, end=stop, chain=chain[::-1]) if chain and framed else None
 
 
 def root_exception(lines: Sequence[Line], trace: Trace) -> Evidence:
@@ -138,7 +142,7 @@ def root_exception(lines: Sequence[Line], trace: Trace) -> Evidence:
         indexes=root.indexes,
         kind=kind_of_exception(text) if informative else kind_of(_words(text)),
         exception=root.name,
-        frame=root.frame,
+        trace=range(trace.start, trace.end),
         says_why=bool(informative),
     )
     return (
@@ -185,23 +189,22 @@ def _python_trace(lines: Sequence[Line], start: int, stop: int) -> Trace | None:
                 break
         if not link or index < end:
             break
-    return Trace(end=end, chain=chain) if chain else None
+    return Trace(start=start, end=end, chain=chain) if chain else None
 
 
 def _python_error(lines: Sequence[Line], start: int, stop: int) -> Raised | None:
     """Skip the frames. Indentation cannot be relied on: some operators strip it."""
-    frame, last_frame, in_cleanup = None, start, False
+    framed, last_frame, in_cleanup = False, start, False
     for index in range(start, stop):
         text = lines[index].text
         if FRAME.match(text):
             last_frame = index
             in_cleanup = in_cleanup or bool(_CLEANUP_FRAME.search(text))
-            if frame is None or "-packages/" not in text or "-packages/" in lines[frame].text:
-                frame = index
+            framed = True
         elif index > start and not text.startswith("    ") and (error := _PYTHON_ERROR.match(text)):
             indexes = message_lines(lines, index, stop)
-            return Raised(name=error.group(1), indexes=indexes, frame=frame, in_cleanup=in_cleanup)
-        elif index - last_frame > _LONGEST_FRAME or (frame and "Traceback (most" in text):
+            return Raised(name=error.group(1), indexes=indexes, in_cleanup=in_cleanup)
+        elif index - last_frame > _LONGEST_FRAME or (framed and "Traceback (most" in text):
             break
     return None
 
@@ -222,7 +225,7 @@ def _jvm_trace(lines: Sequence[Line], start: int, stop: int) -> Trace | None:
         elif index >= end + (0 if framed else 2):
             break
     # Without frames or a package, `SomethingError:` may be any text.
-    return Trace(end=end, chain=chain) if framed or "." in first.name else None
+    return Trace(start=start, end=end, chain=chain) if framed or "." in first.name else None
 
 
 def _thrown(lines: Sequence[Line], index: int, stop: int) -> Raised | None:
