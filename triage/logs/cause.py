@@ -12,12 +12,15 @@ from triage.logs.quoting import Quotation, quote
 from triage.logs.shared_things import shared_thing
 from triage.model import Cause, SharedThing
 from triage.redaction import redact
+from triage.rules import addresses_in
 
 _TRANSIENT_FAULTS = ("evicted", "rate limit", "connection reset")
 _DATA_VALUE_FAULTS = (
     "invalid value", "duplicate key", "value too large", "constraint violated", "unexpected null",
     "malformed file or reply", None,
 )  # fmt: skip
+_EMAIL_SETTING = re2.compile(r"(?:Exporting env vars: )?AIRFLOW_CTX_DAG_EMAIL=('[^']*'|\S+)")
+_OPENING_LINES = 40
 _EXIT_CODE = re2.compile(
     r"(?i)(?:exit[ _]?(?:code|status)|return code|Error code is|'StatusCode')\W{1,4}?(-?\d{1,3})\b"
 )
@@ -54,6 +57,7 @@ def describe(lines: Sequence[Line], evidence: Evidence) -> Cause:
         location=public_location(lines, genuine),
         shared_thing=thing,
         frame=redact(f"{frame.path}:{frame.function}") if frame else None,
+        task_emails=_task_emails(lines),
         is_transient=kind == evidence.kind
         and (fault in _TRANSIENT_FAULTS or (status == 503 and kind == "infrastructure")),
     )
@@ -87,6 +91,12 @@ def _earlier_fingerprints(evidence: Evidence, text: Quotation) -> tuple[str, ...
     return tuple(
         dict.fromkeys(map(fingerprint_version_2, filter(None, messages + text.passed_over)))
     )
+
+
+def _task_emails(lines: Sequence[Line]) -> tuple[str, ...]:
+    """Return the task's `email`, which Airflow 2 gives nowhere but at the start of its log."""
+    settings = (_EMAIL_SETTING.match(line.text) for line in lines[:_OPENING_LINES])
+    return next((tuple(addresses_in(found[1].strip("'"))) for found in settings if found), ())
 
 
 def _exit_code(lines: Sequence[Line], evidence: Evidence, genuine: Sequence[int]) -> int | None:

@@ -34,7 +34,8 @@ _VARYING = (
 )
 # These hold digits, and yet they name the fault.
 _NAMES_WITH_DIGITS = (
-    r"(?-i:\b[A-Z]{2,6}-\d{4,5}\b|\bAADSTS\d+)|\b(?:errno|sqlstate|msg|(?:error ?|exit |return )?code"
+    r"(?-i:\b[A-Z]{2,6}-\d{4,5}\b|\bAADSTS\d+)|\b(?:errno|sqlstate|msg|(?:error ?|exit "
+    r"|return )?code"
     r"|status)(?: is)?\W{1,4}\d\w{0,5}\b|: \(\d{1,5}[,)]|\berror \d{3,5}\b|\b\d{6} \(\w{5}\)"
     r"|[a-z]_v\d{1,2}\b|^(?:KeyError|.*(?:column|named)):? ['\"][a-z_]+\d{1,2}['\"]"
 )

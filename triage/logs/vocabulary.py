@@ -96,10 +96,12 @@ PHRASES: Sequence[tuple[CauseKind, Mapping[str, str]]] = (
         "task timed out": r"AirflowTaskTimeout|TaskDeferralTimeout",
     }),
     ("upstream", {
-        "awaited task or DAG failed": r"external (?:tasks?|dag|task group|job)\b.*(?:failed|skipped)"
+        "awaited task or DAG failed": r"external (?:tasks?|dag|task group|job)\b.*(?:failed"
+        r"|skipped)"
         r"|External(?:Task|Dag)\w*Failed|failed with failed state",
         "triggered DAG is paused": r"DagIsPaused",
-        "upstream data not ready": r"upstream (?:task|job|dag|pipeline|feed|data|source|table|export"
+        "upstream data not ready": r"upstream (?:task|job|dag|pipeline|feed|data|source|table"
+        r"|export"
         r"|file)|not (?:yet )?(?:been )?(?:published|arrived|delivered|landed)"
         r"|(?:not|n't) .{0,40}(?:uploaded|ready|available|finished|loaded|received).{0,30}\syet\b"
         r"|not yet (?:ready|available|uploaded|loaded)|XComForMappingNotPushed"
@@ -120,7 +122,8 @@ PHRASES: Sequence[tuple[CauseKind, Mapping[str, str]]] = (
         r"|(?:not enough|insufficient) (?:\w+\s)?(?:memory|cpu|space|capacity|resources|storage"
         r"|nvidia)|not have enough resources|exhausted resources|SkuNotAvailable"
         r"|no (?:available )?capacity",
-        "rate limit": r"rate limit|throttl|slow down|too many requests|(?:rate|throughput) exceeded",
+        "rate limit": r"rate limit|throttl|slow down|too many requests|(?:rate"
+        r"|throughput) exceeded",
         "quota exceeded": r"\bquota|bytes billed|resource monitor|credit balance|out of credits"
         rf"|{_status('402')}",
         "too many connections": r"too many (?:\w+\s)?(?:connections|clients)|connection slots"
@@ -130,7 +133,8 @@ PHRASES: Sequence[tuple[CauseKind, Mapping[str, str]]] = (
         rf"|exceed\w* .{{0,40}}(?:maximum|allowed) size|{_status('413')}",
         "locked by another process": r"conflicting lock",
         "limit exceeded": r"(?:limit|runs) (?:is |was )?exceeded|exceeded limit|concurrency limit"
-        r"|too many (?:\w+\s)?(?:open files|queries|parts)|resources? (?:is )?(?:exceeded|exhausted)"
+        r"|too many (?:\w+\s)?(?:open files|queries|parts)|resources? (?:is )?(?:exceeded"
+        r"|exhausted)"
         r"|exceed\w* .{0,40}(?:storage|capacity)|start new thread|cannot fork|lock table size"
         r"|resource temporarily unavailable|unmappable return value length"
         r"|maximum number of (?:\w+\s)?(?:processes|sessions|connections|cursors)",
@@ -157,7 +161,8 @@ PHRASES: Sequence[tuple[CauseKind, Mapping[str, str]]] = (
         r"|insufficient (?:\w+\s)?(?:privilege|permission|scope|access)"
         r"|(?:not have|lacks?|missing) .{0,60}(?:permission|privilege|access\b|scope)"
         r"|not allowed to (?:access|connect|perform|use|read|write|log|execute|impersonate)"
-        r"|denied the request|(?:blocked|prohibited|disallowed|denied) by .{0,30}(?:policy|firewall)"
+        r"|denied the request|(?:blocked|prohibited|disallowed|denied) by .{0,30}(?:policy"
+        r"|firewall)"
         rf"|{_status('403')}|{_TRANSLATED_PERMISSION}",
     }),
     # These are mistakes in a connection's settings, whatever the client wraps them in.
@@ -183,10 +188,12 @@ PHRASES: Sequence[tuple[CauseKind, Mapping[str, str]]] = (
         r"|unable to|failed to|couldn't) (?:connect|establish|reach)",
     }),
     ("timeout", {
-        "timed out waiting for a lock": r"(?:obtain|acquire) (?:a |the )?lock|lock (?:wait )?timeout",
+        "timed out waiting for a lock": r"(?:obtain|acquire) (?:a |the )?lock"
+        r"|lock (?:wait )?timeout",
         "query timed out": r"statement timeout",
         "timed out": r"timed out|time out(?:\b|error|exception|expired)|deadline exceeded"
-        r"|exceeded .{0,40}(?:deadline|execution time|run time)|time limit|max attempts (?:exc|reach)"
+        r"|exceeded .{0,40}(?:deadline|execution time|run time)|time limit|max attempts (?:exc"
+        r"|reach)"
         r"|not (?:finish|complete) (?:in|within|after)|longer than the specified deadline"
         rf"|{_status('408|504')}|{_EXIT}124\b|(?:execution|wait|run) time exceeded|gave up waiting"
         r"|(?:still|not (?:ready|done))\b.{0,30}\safter \d+ ?(?:attempts|tries|polls|sec|min|hour)"
@@ -241,7 +248,8 @@ PHRASES: Sequence[tuple[CauseKind, Mapping[str, str]]] = (
         r"|(?-i:\b[A-Z]+(?:_[A-Z]+)+\sis\snot\sset|not\sfind\s[A-Z]+_[A-Z_]+\b)",
         "name not defined": r"undefined (?:variable|method)|is undefined|(?:not|n't) defined"
         r"|could not find function|object '.*' not found|no such method|has no attribute",
-        "value cannot be serialized": r"not JSON serializable|(?:cannot|can't) (?:pickle|serialize)",
+        "value cannot be serialized": r"not JSON serializable|(?:cannot|can't) (?:pickle"
+        r"|serialize)",
         "wrong type or arguments": r"values to unpack|truth value of|unexpected keyword"
         r"|format specifier|can't adapt type|not all arguments converted",
         "command not found": r"command not found|:\s\d+:\s\S+:\snot\sfound|bad interpreter"
