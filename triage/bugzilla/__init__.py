@@ -11,7 +11,7 @@ from triage.bugzilla.bugs import (
     NewBug,
     Notify,
 )
-from triage.bugzilla.client import Bugzilla, connect
+from triage.bugzilla.client import Bugzilla, connect, connect_to_read
 
 __all__ = [
     "LONGEST_COMMENT",
@@ -25,5 +25,6 @@ __all__ = [
     "Notify",
     "Refusal",
     "connect",
+    "connect_to_read",
     "queries",
 ]

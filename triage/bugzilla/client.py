@@ -1,7 +1,9 @@
 """What the bot can ask of Bugzilla. Reads are retried; each write is sent once."""
 
+import logging
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Self
@@ -23,6 +25,8 @@ from triage.http import Http
 from triage.settings import Settings
 from triage.settings.sources import require
 
+log = logging.getLogger(__name__)
+
 _PAGE_SIZE = 5000
 _LONGEST_LAG = timedelta(hours=1)
 # What follows the site's root in an address from the browser or from API documentation.
@@ -33,8 +37,20 @@ def connect(settings: Settings, *, needs_component: bool = True) -> "Bugzilla":
     """Check the settings and set up a client. No request is made yet."""
     place = ("product", "component") if needs_component else ()
     require(settings, "bugzilla", "url", "login", "api_key", *place)
+    return _client(settings)
+
+
+def connect_to_read(settings: Settings) -> AbstractContextManager["Bugzilla | None"]:
+    """Set up a client with anybody's key or none. It is None if no Bugzilla is set."""
     site = settings.bugzilla
-    assert site.url and site.login and site.api_key
+    if site.url and not site.login:
+        log.warning("Bugs are left out: set bugzilla.login to the account that files them.")
+    return _client(settings) if site.url and site.login else nullcontext()
+
+
+def _client(settings: Settings) -> "Bugzilla":
+    site = settings.bugzilla
+    assert site.url and site.login
     address = urlsplit(site.url)
     http = Http(
         "Bugzilla",
@@ -42,7 +58,7 @@ def connect(settings: Settings, *, needs_component: bool = True) -> "Bugzilla":
         deadline=settings.deadline,
         ca_file=site.ca_file,
     )
-    api = Api(http, site.api_key.get_secret_value())
+    api = Api(http, site.api_key.get_secret_value() if site.api_key else "")
     return Bugzilla(http, api, Catalog(api, site), site.login)
 
 

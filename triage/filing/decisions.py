@@ -2,19 +2,33 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, Literal, Protocol
 
 from triage.bugzilla import Notify
 from triage.filing.confidentiality import Confidentiality
-from triage.filing.known import OUTAGE, OVERFLOW, BugSummary, KnownBug, KnownBugs
+from triage.filing.known import INCIDENT, OUTAGE, OVERFLOW, BugSummary, KnownBug, KnownBugs
 from triage.filing.record import Record
-from triage.model import Diagnosis, Finding, Message, Recovery, Subject
+from triage.model import Cause, Diagnosis, Finding, Incident, Message, Recovery, Subject
 from triage.settings import Settings
 
 Action = Literal["file", "comment", "reopen", "resolve", "none"]
-Status = Literal["new", "ongoing", "fixed_not_cleared", "recovered", "not_filed"]
+Status = Literal["new", "ongoing", "fixed_not_cleared", "recovered", "gone", "not_filed"]
 News = Literal[
-    "first", "back", "cause", "other_cause", "after_clear", "paused", "uncleared", "flaky", "more"
+    "first",  # The bug has not heard of it.
+    "back",  # It is broken again after a recovery, or after the bug was resolved.
+    "returned",  # It is in Airflow again, and broken, after the bug heard that it was gone.
+    "cause",  # Its cause is known at last.
+    "other_cause",
+    "after_clear",  # It was cleared, and failed again.
+    "paused",
+    "uncleared",  # It passes again, and red instances remain.
+    "flaky",
+    "more",  # More runs failed the same way.
+    "left_red",  # The one reminder in a bug that a person closed as FIXED or WORKSFORME.
+    "same_cause",  # Another bug has its cause.
+    "owner",  # An owner who is not on the bug can now be reached.
+    "unanswered",  # There is nothing to say but the escalation.
 ]
 Selected = Callable[[str | None, str], bool]  # Whether `--dag` and `--owner` take a DAG and owner.
 
@@ -71,6 +85,18 @@ class FindingDecision(Decision):
     news: News | None = None
     new_runs: int = 0  # Runs that failed since the bug last heard of it.
     is_flaky: bool = False
+    new_causes: tuple[Cause, ...] = ()  # Those that the bug has not heard of.
+    same_cause_bugs: tuple[int, ...] = ()  # Its incident's bug, or that of another DAG.
+    left_incident: int | None = None  # The bug of the incident that it is no longer part of.
+    unanswered_for: timedelta | None = None  # The working time after which it is escalated now.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Escalation:
+    after: timedelta  # The working time that the bug was allowed.
+    asked: str | None  # The account that should answer, if one is known.
+    by_needinfo: bool
+    added: tuple[str, ...]  # The accounts of `escalate_to`.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,14 +112,20 @@ class Write:
 
     broken: tuple[FindingDecision, ...] = ()
     recovered: tuple[Decision, ...] = ()
-    waiting: tuple[tuple[Finding, ...], ...] = ()  # The bundles that the overflow bug lists.
-    elsewhere: int = 0  # DAGs in the same outage that need a bug in other security groups.
+    gone: tuple[Decision, ...] = ()  # Airflow no longer lists these, which is not yet a recovery.
+    moved: tuple[tuple[Subject, int], ...] = ()  # Former members of an incident, and their bugs.
+    waiting: tuple[tuple[Finding, ...], ...] = ()  # The bugs to come, in an overflow bug.
+    incident: Incident | None = field(default=None, repr=False)
+    linked: tuple[FindingDecision, ...] = ()  # The incident's members that have their own bugs.
+    elsewhere: int = 0  # DAGs in the same incident that need a bug in other security groups.
 
     # `plan.completed` fills in the rest.
     record: Record = field(default_factory=lambda: Record(airflow=""))
     alias: str = ""
     recipients: tuple[str, ...] = ()
     notify: Notify = "cc"
+    escalation: Escalation | None = None
+    url: str = ""  # For a new bug's URL field.
     summary: str = ""
     body: str = ""
 
@@ -109,8 +141,12 @@ class Write:
         return self.known.id if self.known else None
 
     @property
+    def is_incident(self) -> bool:
+        return self.key.startswith((INCIDENT, OUTAGE))
+
+    @property
     def is_outage(self) -> bool:
-        return self.key.startswith(OUTAGE)
+        return self.is_incident
 
     @property
     def is_overflow(self) -> bool:
@@ -118,7 +154,7 @@ class Write:
 
     @property
     def subjects(self) -> tuple[Subject, ...]:
-        return tuple(decision.subject for decision in (*self.broken, *self.recovered))
+        return tuple(decision.subject for decision in (*self.broken, *self.recovered, *self.gone))
 
     @property
     def tier(self) -> int | None:

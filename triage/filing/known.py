@@ -14,7 +14,8 @@ from triage.model import RecordedRuns, Subject
 from triage.settings import Settings
 
 FIXED = ("FIXED", "WORKSFORME")
-OUTAGE, OVERFLOW = "outage-", "overflow-"  # The keys of those two kinds of bug start like this.
+# How the keys of those kinds of bug start. Outage bugs are the incidents of the first release.
+INCIDENT, OUTAGE, OVERFLOW = "incident-", "outage-", "overflow-"
 PEOPLES_BUGS_COUNT_FOR = timedelta(days=30)
 
 
@@ -48,6 +49,8 @@ class BugSummary:
     assignee: str
     last_reply_at: datetime | None = None  # The last comment that is not the bot's.
     last_reply_by: str | None = None
+    last_reply: str = ""  # Its text, as Bugzilla has it.
+    resolved_by: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,6 +148,7 @@ class KnownBug:
             assignee=bug.assignee,
             last_reply_at=reply.at if reply else None,
             last_reply_by=reply.author if reply else None,
+            last_reply=reply.text if reply else "",
         )
 
 
@@ -158,6 +162,7 @@ class KnownBugs:
     tag: str = ""
     bug_url: Callable[[int], str] = field(default=str, compare=False)
     any_group_may_read: bool = False
+    is_bmo: bool = False
     bugs: Mapping[int, KnownBug] = field(default_factory=dict)
     can_log_in: Mapping[str, bool] = field(default_factory=dict)  # By account.
     # What open bugs recorded as broken at the first read. Airflow is asked about these, so later
@@ -256,6 +261,7 @@ def read_known_bugs(bugzilla: Bugzilla, settings: Settings, now: datetime) -> Kn
         now=now,
         bug_url=bugzilla.bug_url,
         any_group_may_read=bugzilla.any_group_may_read,
+        is_bmo=bugzilla.api.is_bmo,
     )
     # The bot's bugs are found by commenter, since people edit whiteboards and move bugs.
     ours = bugzilla.search(queries.commented_on_by(known.account, recent=recent, unless=FIXED))

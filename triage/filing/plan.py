@@ -23,6 +23,7 @@ class Plan:
     decisions: tuple[Decision, ...]
     writes: tuple[Write, ...]
     problems: tuple[Message, ...]  # Reasons to exit 1.
+    warnings: tuple[Message, ...] = ()  # For whoever runs the bot. They name no DAG.
     # Kept so that `apply_plan` can decide again on a bug that has changed.
     context: Context = field(repr=False, compare=False)
 
