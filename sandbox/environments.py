@@ -11,6 +11,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parent
+# Cloud libraries would read the user's credentials, or ask a metadata address for some.
+_NO_CLOUD = {
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "NO_GCE_CHECK": "true",
+}
 
 
 class SandboxError(Exception):
@@ -32,9 +39,9 @@ def isolated_env(variables: Mapping[str, str]) -> dict[str, str]:
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("AIRFLOW", "TRIAGE_", "PYTHON"))
+        if not name.startswith(("AIRFLOW", "TRIAGE_", "PYTHON", "AWS_", "PG"))
     }
-    return {**inherited, "no_proxy": "*", **variables}
+    return {**inherited, "no_proxy": "*", **_NO_CLOUD, **variables}
 
 
 def export_lines(variables: Mapping[str, str]) -> str:

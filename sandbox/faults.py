@@ -95,7 +95,8 @@ class _Relay(BaseHTTPRequestHandler):
                     break
                 self.wfile.write(content[at : at + 1])
         else:
-            self._send(response.status_code, headers, content)
+            length = response.headers.get("content-length", 0) if self.command == "HEAD" else 0
+            self._send(response.status_code, headers, content, length=int(length))
 
     def _send(
         self, status: int, headers: list[tuple[str, str]], body: bytes, length: int = 0
@@ -110,7 +111,7 @@ class _Relay(BaseHTTPRequestHandler):
         self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.close_connection = True
 
-    do_GET = do_POST = do_PUT = _relay
+    do_GET = do_HEAD = do_PATCH = do_POST = do_PUT = _relay
 
 
 @contextmanager

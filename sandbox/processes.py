@@ -20,6 +20,11 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def spawn(
     command: Sequence[str | Path],
     *,
@@ -27,6 +32,7 @@ def spawn(
     cwd: Path,
     env: Mapping[str, str],
     errors: Path | None = None,
+    user: str | None = None,
 ) -> subprocess.Popen[bytes]:
     """Start a server in a session of its own, out of reach of the terminal's Ctrl-C."""
     with log.open("ab") as output, (errors or log).open("ab") as error_output:
@@ -37,6 +43,7 @@ def spawn(
             stderr=error_output,
             cwd=cwd,
             env=env,
+            user=user,
             start_new_session=True,
         )
 

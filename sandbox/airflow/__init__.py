@@ -9,12 +9,14 @@
         airflow.api("GET", "/dags/ingest")
 
 `python -m sandbox.airflow up 3 --stories story,trouble/waiting.py` leaves the same one running.
+`stack=Production(logs="s3", log_delay=0.3)` puts it on PostgreSQL and Celery, with remote logs.
 
 The files are copied into one folder. They may import `operators` and `samples` from
 `sandbox/inside`, which hide the differences between the versions. A file that defines no DAG
 needs a name that begins with `_`.
 """
 
+from sandbox.airflow.production import Production
 from sandbox.airflow.server import Airflow
 
-__all__ = ["Airflow"]
+__all__ = ["Airflow", "Production"]

@@ -6,8 +6,10 @@ import os
 import signal
 import sys
 from pathlib import Path
+from typing import get_args
 
-from sandbox.airflow import Airflow
+from sandbox.airflow import Airflow, Production
+from sandbox.airflow.production import LogStore
 from sandbox.environments import SOURCE, SandboxError, export_lines, sandbox_dir
 from sandbox.processes import log_tail, run_main, spawn, stop_tree, wait_for
 
@@ -75,13 +77,27 @@ def main() -> None:
     )
     parser.add_argument("--name", help="tells several servers apart (default: airflow<major>)")
     parser.add_argument("--git-bundle", action="store_true", help="serve the DAGs from git")
+    parser.add_argument(
+        "--production",
+        nargs="?",
+        const="workers",
+        choices=get_args(LogStore),
+        help="run on PostgreSQL and Celery, with the logs in this place (default: workers)",
+    )
+    parser.add_argument(
+        "--log-delay", type=float, default=0, help="with --production, seconds added to each log"
+    )
     parser.add_argument("--foreground", action="store_true", help="do not detach")
     options = parser.parse_args()
     directory = sandbox_dir() / (options.name or f"airflow{options.major}")
     if options.action == "down":
         down(directory)
         return
-    airflow = Airflow(options.major, options.stories.split(","), git_bundle=options.git_bundle)
+    if options.log_delay and not options.production:
+        parser.error("--log-delay needs --production")
+    stack = options.production and Production(options.production, options.log_delay)
+    stories = options.stories.split(",")
+    airflow = Airflow(options.major, stories, git_bundle=options.git_bundle, stack=stack)
     directory.mkdir(parents=True, exist_ok=True)
     if options.foreground and not is_up(directory):
         serve(airflow, directory)

@@ -6,15 +6,18 @@ import os
 import secrets
 from pathlib import Path
 
-from sandbox.environments import SOURCE, isolated_env
+from sandbox.airflow import production
+from sandbox.environments import SOURCE, SandboxError, install, isolated_env
 
 INSIDE = SOURCE / "inside"
 PASSWORDS = {"admin": "sandbox-admin", "viewer": "sandbox-viewer"}  # Each is named for its role.
 
-REQUIREMENTS = {
-    # Later releases of its dependencies break Airflow 2.10.
-    2: ["--exclude-newer", "2025-02-11", "apache-airflow==2.10.5"],
-    3: ["apache-airflow>=3,<4", "apache-airflow-providers-git"],
+# An older Airflow gets the dependencies of its day, as later ones break it.
+_RELEASES = {
+    "2": ["--exclude-newer", "2025-02-11", "apache-airflow==2.10.5"],
+    "2.11": ["--exclude-newer", "2026-03-20", "apache-airflow==2.11.2"],
+    "3.1": ["--exclude-newer", "2026-03-20", "apache-airflow==3.1.8", "apache-airflow-providers-git"],
+    "3": ["apache-airflow>=3,<4", "apache-airflow-providers-git"],
 }
 
 _HEALTH_THRESHOLD = "20"
@@ -26,7 +29,6 @@ _COMMON = {
     "core.load_examples": "False",
     "core.parallelism": "8",
     "database.check_migrations": "False",
-    "database.sql_alchemy_connect_args": "loopback.SQLITE_ARGUMENTS",
     "scheduler.scheduler_health_check_threshold": _HEALTH_THRESHOLD,
     "scheduler.scheduler_heartbeat_sec": "3",
     "scheduler.scheduler_idle_sleep_time": "1",
@@ -53,9 +55,29 @@ _BY_MAJOR = {
         "workers.min_heartbeat_interval": "2",
     },
 }
+_FAB_ON_AIRFLOW_3 = {
+    "core.auth_manager": "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager",
+    "database.external_db_managers": "airflow.providers.fab.auth_manager.models.db.FABDBManager",
+    "fab.update_fab_perms": "False",
+}
 
 
-def settings(major: int, *, home: Path, port: int) -> dict[str, str]:
+def installed(major: int, *, for_production: bool) -> Path:
+    """Return the `bin` directory of this major, or of its release in `$SANDBOX_RELEASES`."""
+    chosen = os.environ.get("SANDBOX_RELEASES", "").replace(",", " ").split()
+    if unknown := set(chosen) - _RELEASES.keys():
+        raise SandboxError(f"SANDBOX_RELEASES takes {', '.join(_RELEASES)}, not {min(unknown)}.")
+    release = next((name for name in chosen if name.startswith(str(major))), str(major))
+    if not for_production:
+        return install(f"airflow{release}", _RELEASES[release])
+    drivers = ["psycopg[binary]"] if major == 3 else []
+    packages = [*_RELEASES[release], *production.PACKAGES, *drivers]
+    return install(f"airflow{release}-production", packages)
+
+
+def settings(
+    major: int, *, home: Path, port: int, postgres: production.Postgres | None = None
+) -> dict[str, str]:
     """Airflow's options, as `section.key`."""
     url = f"http://127.0.0.1:{port}"
     web = "webserver" if major == 2 else "api"
@@ -75,6 +97,10 @@ def settings(major: int, *, home: Path, port: int) -> dict[str, str]:
             "core.simple_auth_manager_passwords_file": str(home / "passwords.json"),
             "dag_processor.dag_bundle_storage_path": str(home / "bundles"),
         }
+    if not postgres:
+        own["database.sql_alchemy_connect_args"] = "loopback.SQLITE_ARGUMENTS"
+    else:
+        own |= postgres.settings | (_FAB_ON_AIRFLOW_3 if major == 3 else {})
     return _COMMON | _BY_MAJOR[major] | own
 
 
@@ -92,9 +118,12 @@ def git_bundle_settings(repository: Path) -> dict[str, str]:
 
 
 def environment(options: dict[str, str], *, home: Path, bin_dir: Path) -> dict[str, str]:
-    """The variables of Airflow's processes."""
+    """The variables of Airflow's processes. An option with no section is a variable as it is."""
     variables = {
-        **{f"AIRFLOW__{key.replace('.', '__').upper()}": value for key, value in options.items()},
+        **{
+            f"AIRFLOW__{key.replace('.', '__').upper()}" if "." in key else key: value
+            for key, value in options.items()
+        },
         "AIRFLOW_HOME": str(home),
         "PATH": f"{bin_dir}{os.pathsep}{os.environ['PATH']}",
         "PYTHONPATH": str(INSIDE),
@@ -111,6 +140,7 @@ def commands(major: int, *, port: int) -> dict[str, list[str]]:
     shared = {
         "scheduler": ["airflow", "scheduler", "--skip-serve-logs"],
         "triggerer": ["airflow", "triggerer", "--skip-serve-logs"],
+        "worker": ["airflow", "celery", "worker", "--skip-serve-logs", "--without-mingle"],
     }
     if major == 3:
         web = ["airflow", "api-server", "--host", "127.0.0.1", "--port", str(port)]

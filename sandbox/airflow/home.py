@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from sandbox.airflow import configuration
+from sandbox.airflow import configuration, production
 from sandbox.environments import SOURCE, SandboxError, built_once, sandbox_dir
 
 
@@ -28,20 +28,35 @@ def installed_version(bin_dir: Path) -> str:
     return metadata.stem.partition("-")[2]
 
 
-def migrated_database(major: int, bin_dir: Path) -> Path:
-    """An empty database to copy, which saves each start the migration."""
-    home = sandbox_dir() / "templates" / f"airflow{major}"
+def migrated_database(major: int, bin_dir: Path, *, on_postgres: bool = False) -> Path:
+    """An empty SQLite file or PostgreSQL dump, which saves each start the migration."""
+    home = sandbox_dir() / "templates" / bin_dir.parent.name
     script = configuration.INSIDE / "create_database.py"
     accounts = json.dumps(configuration.PASSWORDS)
     recipe = installed_version(bin_dir) + accounts + script.read_text()
     with built_once(home, recipe) as missing:
-        if missing:
+        if missing and on_postgres:
+            with production.postgres(home) as postgres:
+                options = configuration.settings(major, home=home, port=0, postgres=postgres)
+                env = configuration.environment(options, home=home, bin_dir=bin_dir)
+                run_to_end(["python", script, accounts], env=env)
+                if major == 3:
+                    _add_fab_accounts(env)
+                postgres.dump(home / "airflow.sql")
+        elif missing:
             options = configuration.settings(major, home=home, port=0)
             env = configuration.environment(options, home=home, bin_dir=bin_dir)
             run_to_end(["python", script, accounts], env=env)
             with closing(sqlite3.connect(home / "airflow.db")) as database:
                 database.execute("PRAGMA journal_mode=WAL")  # Readers never wait for a writer.
-    return home / "airflow.db"
+    return home / ("airflow.sql" if on_postgres else "airflow.db")
+
+
+def _add_fab_accounts(env: Mapping[str, str]) -> None:
+    run_to_end(["airflow", "sync-perm"], env=env)
+    for name, password in configuration.PASSWORDS.items():
+        account = f"-u {name} -p {password} -r {name.title()} -e {name}@example.com -f {name} -l S"
+        run_to_end(["airflow", "users", "create", *account.split()], env=env)
 
 
 def dag_files(names: Sequence[str]) -> list[Path]:
@@ -56,9 +71,8 @@ def dag_files(names: Sequence[str]) -> list[Path]:
     return files
 
 
-def furnish(home: Path, *, database: Path, files: Sequence[Path]) -> None:
+def furnish(home: Path, *, files: Sequence[Path]) -> None:
     (home / "dags").mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(database, home / "airflow.db")
     # Without a file, each component would race to write Airflow's default one.
     (home / "airflow.cfg").touch()
     (home / "passwords.json").write_text(json.dumps(configuration.PASSWORDS))

@@ -11,8 +11,9 @@ from typing import Any, Self
 
 import httpx
 
-from sandbox.airflow import configuration, home, settling
-from sandbox.environments import SandboxError, install, isolated_env, own_command, sandbox_dir
+from sandbox.airflow import configuration, home, production, settling
+from sandbox.airflow.production import Production
+from sandbox.environments import SandboxError, isolated_env, own_command, sandbox_dir
 from sandbox.processes import exit_on_termination, free_port, log_tail, spawn, stop_tree, wait_for
 from sandbox.stories import STORIES
 
@@ -26,7 +27,9 @@ class Airflow:
     `stories` are folders or files under `sandbox/dags`. `components` are those to start, out of
     web, scheduler, triggerer and (on Airflow 3) dag-processor; by default all, but the triggerer
     only if a file says "defer". `settings` are Airflow's own options, as `section.key`.
-    `database` is a SQLite file to start from a copy of.
+    `database` is a SQLite file to start from a copy of. With `stack=Production()` it runs on
+    PostgreSQL and Celery, with one more component, worker; `database` is then a file that
+    `postgres.dump` wrote.
     """
 
     username = "admin"
@@ -34,6 +37,7 @@ class Airflow:
     viewer_username = "viewer"
     viewer_password = configuration.PASSWORDS["viewer"]
     home: Path
+    postgres: production.Postgres  # Only on the production stack.
 
     def __init__(
         self,
@@ -44,8 +48,9 @@ class Airflow:
         components: Sequence[str] | None = None,
         settings: Mapping[str, str] | None = None,
         database: Path | None = None,
+        stack: Production | None = None,
     ) -> None:
-        if major not in configuration.REQUIREMENTS:
+        if major not in (2, 3):
             raise SandboxError(f"The sandbox has Airflow 2 and 3, not {major}.")
         if git_bundle and major == 2:
             raise SandboxError("Only Airflow 3 has DAG bundles.")
@@ -53,6 +58,7 @@ class Airflow:
         self.major = major
         self.stories = tuple(stories)
         self.git_bundle = git_bundle
+        self.stack = stack
         # Two days back, a daily run is due on both majors at any time of day.
         self.day = datetime.now(UTC).date() - timedelta(days=2)
         self.port = free_port()
@@ -70,11 +76,11 @@ class Airflow:
             homes.mkdir(parents=True, exist_ok=True)
             self.home = Path(tempfile.mkdtemp(prefix=f"airflow{self.major}-", dir=homes))
             stack.callback(shutil.rmtree, self.home, ignore_errors=True)
-            stack.callback(self._kill_all)
             self._client = stack.enter_context(
                 httpx.Client(base_url=self.url, timeout=120, trust_env=False)
             )
-            self._prepare()
+            self._prepare(stack)
+            stack.callback(self._kill_all)
             self.start(*self._components)
             self._cleanup = stack.pop_all()
         return self
@@ -192,8 +198,11 @@ class Airflow:
         """Start components, and wait until Airflow calls them healthy."""
         for name in components:
             if name not in self._running:
+                env = self._environment
+                if self.stack and name == "web":  # It shares no disk with the workers.
+                    env = env | {"AIRFLOW__LOGGING__BASE_LOG_FOLDER": str(self.home / "web-logs")}
                 self._running[name] = spawn(
-                    self._commands[name], log=self.log(name), cwd=self.home, env=self._environment
+                    self._commands[name], log=self.log(name), cwd=self.home, env=env
                 )
         wait_for(
             lambda: [f"{name} is not up" for name in components if not self._is_healthy(name)],
@@ -218,14 +227,27 @@ class Airflow:
 
     def _needed_components(self) -> list[str]:
         defers = any("defer" in file.read_text() for file in self._files)
-        return [name for name in self._commands if name != "triggerer" or defers]
+        needed = {"triggerer": defers, "worker": self.stack is not None}
+        return [name for name in self._commands if needed.get(name, True)]
 
-    def _prepare(self) -> None:
-        bin_dir = install(f"airflow{self.major}", configuration.REQUIREMENTS[self.major])
+    def _prepare(self, cleanup: ExitStack) -> None:
+        major, stack = self.major, self.stack
+        bin_dir = configuration.installed(major, for_production=bool(stack))
         self.version = home.installed_version(bin_dir)
-        database = self._database or home.migrated_database(self.major, bin_dir)
-        home.furnish(self.home, database=database, files=self._files)
-        options = configuration.settings(self.major, home=self.home, port=self.port)
+        database = self._database or home.migrated_database(major, bin_dir, on_postgres=bool(stack))
+        home.furnish(self.home, files=self._files)
+        if stack:
+            self.postgres = cleanup.enter_context(production.postgres(self.home))
+            self.postgres.load(database)
+            options = configuration.settings(
+                major, home=self.home, port=self.port, postgres=self.postgres
+            )
+            options |= production.redis(cleanup, self.home)
+            env = configuration.environment(options, home=self.home, bin_dir=bin_dir)
+            options |= production.log_store(cleanup, stack, major, self.home, env)
+        else:
+            shutil.copyfile(database, self.home / "airflow.db")
+            options = configuration.settings(major, home=self.home, port=self.port)
         if self.git_bundle:
             home.commit_all(self.home / "dags", "Add the sample DAGs")
             options |= configuration.git_bundle_settings(self.home / "dags")
@@ -236,6 +258,8 @@ class Airflow:
 
     def _is_healthy(self, component: str) -> bool:
         self._check_alive()
+        if component == "worker":  # Airflow does not watch workers. Tasks wait in Redis for one.
+            return component in self._running
         try:
             path = "/api/v1/health" if self.major == 2 else "/api/v2/monitor/health"
             health = self._client.get(path).raise_for_status().json()
