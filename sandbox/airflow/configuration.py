@@ -16,7 +16,12 @@ PASSWORDS = {"admin": "sandbox-admin", "viewer": "sandbox-viewer"}  # Each is na
 _RELEASES = {
     "2": ["--exclude-newer", "2025-02-11", "apache-airflow==2.10.5"],
     "2.11": ["--exclude-newer", "2026-03-20", "apache-airflow==2.11.2"],
-    "3.1": ["--exclude-newer", "2026-03-20", "apache-airflow==3.1.8", "apache-airflow-providers-git"],
+    "3.1": [
+        "--exclude-newer",
+        "2026-03-20",
+        "apache-airflow==3.1.8",
+        "apache-airflow-providers-git",
+    ],
     "3": ["apache-airflow>=3,<4", "apache-airflow-providers-git"],
 }
 

@@ -165,7 +165,7 @@ def log_store(
 
 
 def _log_server(major: int, port: int) -> list[str]:
-    """Return the command for a worker's log server, which the worker would bind to every address."""
+    """Return the command for a worker's log server, which a worker binds to every address."""
     if major == 2:
         app = "airflow.utils.serve_logs:create_app()"
         return ["gunicorn", "--bind", f"127.0.0.1:{port}", "--threads", "8", "--preload", app]

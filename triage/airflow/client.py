@@ -41,6 +41,16 @@ def segment(name: str) -> str:
     return quote(name, safe="") if name.strip(".") else name.replace(".", "%2E")
 
 
+def position(key: TaskInstanceKey) -> dict[str, Any]:
+    """Return the query that picks this instance out of its task's in the run."""
+    return _region(key) or {"map_index": key.map_index}
+
+
+def _region(key: TaskInstanceKey) -> dict[str, Any]:
+    loop = key.loop_pass
+    return {"region_id": loop.region_id, "region_index": loop.region_index} if loop else {}
+
+
 def _iso(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat()
 
@@ -142,17 +152,17 @@ class Airflow:
             f"{self.api}{self._task_path(key)}/logs/{try_number}",
             lambda reply: read(reply.chunks),
             accept=self.log_format,
-            params={"map_index": key.map_index, "full_content": "true"},
+            params={**position(key), "full_content": "true"},
         )
 
     def xcom(self, key: TaskInstanceKey, name: str) -> Any:
         path = f"{self._task_path(key)}/xcomEntries/{segment(name)}"
-        return self.get(path, lambda body: body["value"], map_index=key.map_index)
+        return self.get(path, lambda body: body["value"], **position(key))
 
     def xcom_keys(self, key: TaskInstanceKey) -> list[str]:
         """The keys alone: values may hold anything."""
         path = f"{self._task_path(key)}/xcomEntries"
-        query = {"map_index": key.map_index} if key.map_index >= 0 else {}
+        query = {} if key == key.unmapped else position(key)
         return self.get_all(path, "xcom_entries", lambda row: redact(row["key"]), str, query)
 
     def rendered_fields(self, key: TaskInstanceKey) -> dict[str, str]:
@@ -167,7 +177,7 @@ class Airflow:
             }
 
         index = f"/{key.map_index}" if key.map_index >= 0 else ""
-        return self.get(self._task_path(key) + index, parse)
+        return self.get(self._task_path(key) + index, parse, **_region(key))
 
     def _red_query(self, changed_after: datetime) -> dict[str, Any]:
         return {"state": RED_STATES, "updated_at_gte": _iso(changed_after)}

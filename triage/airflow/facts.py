@@ -1,6 +1,7 @@
 """What Airflow knows, in the same terms for every version."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
@@ -38,11 +39,21 @@ class TaskKey(NamedTuple):
         return f"{self.dag_id}.{self.task_id}" if self.task_id else self.dag_id
 
 
+class LoopPass(NamedTuple):
+    """One pass through a loop, which Airflow 3.4 addresses by a region and an index in it."""
+
+    number: int  # From 1.
+    loop_id: str
+    region_id: str
+    region_index: int
+
+
 class TaskInstanceKey(NamedTuple):
     dag_id: str
     run_id: str
     task_id: str
     map_index: int = -1
+    loop_pass: LoopPass | tuple[()] = ()  # Not None, so that keys can be sorted.
 
     @property
     def run(self) -> RunKey:
@@ -54,8 +65,8 @@ class TaskInstanceKey(NamedTuple):
 
     @property
     def unmapped(self) -> "TaskInstanceKey":
-        """The key that all of the task's map indexes in this run share."""
-        return self._replace(map_index=-1)
+        """The key that all of the task's map indexes and loop passes in this run share."""
+        return TaskInstanceKey(self.dag_id, self.run_id, self.task_id)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -103,6 +114,8 @@ class TaskInstance:
     pool_slots: int = 1
     max_tries: int = 0  # It is retried while its try number is at most this.
     awaits_other_airflow: bool = False  # As an MwaaTaskSensor does. It then has no `target`.
+    # Raw, so only for comparing. It is kept for work that has ended, while Airflow has it.
+    rendered: Mapping[str, object] | None = field(default=None, compare=False, repr=False)
 
     @property
     def run(self) -> RunKey:
@@ -157,6 +170,8 @@ class DagRun:
     triggering_user: str | None = None  # Since Airflow 3.1.
     note: str = ""  # Redacted.
     version: DagVersion | None = None  # The newest that any of its tasks has.
+    # The commit that it runs. A version's own commit moves on while its DAG stays the same.
+    commit: str | None = None
 
     @property
     def began(self) -> datetime:
@@ -175,6 +190,7 @@ class Dag:
     next_date: datetime | None = None  # The logical date of the next scheduled run.
     next_due: datetime | None = None
     max_active_runs: int = 16
+    max_active_tasks: int = 16
     last_parsed: datetime | None = None
     is_subdag: bool = False  # Airflow 2's list of DAGs leaves these out, but `details` has them.
     root_dag_id: str | None = None
@@ -268,3 +284,4 @@ class Pool:
     name: str
     slots: int
     open_slots: int
+    include_deferred: bool = False  # Deferred tasks keep their slots.

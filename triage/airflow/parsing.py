@@ -20,6 +20,7 @@ from triage.airflow.facts import (
     DagDetails,
     DagRun,
     ImportFailure,
+    LoopPass,
     Pool,
     RunKey,
     SensorTarget,
@@ -60,7 +61,9 @@ def instance(row: Json) -> TaskInstance:
     elsewhere = "external_env_name" in rendered or (row.get("operator") or "").startswith("Mwaa")
     arguments = (row.get("trigger") or {}).get("kwargs") or ""
     return TaskInstance(
-        key=TaskInstanceKey._make((*names, -1 if map_index is None else map_index)),
+        key=TaskInstanceKey._make(
+            (*names, -1 if map_index is None else map_index, _loop_pass(row))
+        ),
         state=None if row["state"] in (None, "none") else intern(row["state"]),
         logical_date=_first_moment(row, "logical_date", "execution_date", "run_after"),
         operator=intern(row.get("operator") or ""),
@@ -78,7 +81,15 @@ def instance(row: Json) -> TaskInstance:
         pool_slots=row.get("pool_slots") or 1,
         max_tries=row.get("max_tries") or 0,
         awaits_other_airflow=elsewhere,
+        rendered=rendered if rendered and row["state"] in ("success", "failed") else None,
     )
+
+
+def _loop_pass(row: Json) -> LoopPass | tuple[()]:
+    """An ordinary mapped instance has a region too, but its map index is enough to find it."""
+    if not (loop := row.get("loop_iteration")):
+        return ()
+    return LoopPass(loop["iteration"], loop["loop_id"], row["region_id"], row["region_index"])
 
 
 def _version(row: Json | None) -> DagVersion | None:
@@ -141,6 +152,7 @@ def run(row: Json) -> DagRun:
         triggering_user=row.get("triggering_user_name"),
         note=redact(row["note"]) if row.get("note") else "",
         version=_version(max(versions, key=itemgetter("version_number"), default=None)),
+        commit=_identifier(row.get("bundle_version")),
     )
 
 
@@ -158,12 +170,17 @@ def dag(row: Json) -> Dag:
         schedule=schedule,
         next_date=moment(row.get("next_dagrun_logical_date") or row.get("next_dagrun")),
         next_due=moment(next(filter(None, map(row.get, due)), None)),
-        max_active_runs=row.get("max_active_runs") or 16,
+        max_active_runs=_limit(row.get("max_active_runs")),
+        max_active_tasks=_limit(row.get("max_active_tasks")),
         last_parsed=moment(row.get("last_parsed_time")),
         is_subdag=bool(row.get("is_subdag")),
         root_dag_id=row.get("root_dag_id"),
         asset_scheduled=bool(_BY_ASSETS.match(schedule or "")),
     )
+
+
+def _limit(value: float | None) -> int:
+    return 16 if value is None else int(value)
 
 
 def _file(row: Json, path: str) -> str:
@@ -194,7 +211,7 @@ def details(row: Json) -> DagDetails:
         end_date=moment(row.get("end_date")),
         timezone=row.get("timezone") or "UTC",
         start_date=moment(row.get("start_date")),
-        max_active_tasks=int(row.get("max_active_tasks") or 16),
+        max_active_tasks=_limit(row.get("max_active_tasks")),
         emails=tuple(_EMAIL.findall(str(emails))),
         owner_links=tuple((row.get("owner_links") or {}).items()),
         latest_version=_version(row.get("latest_dag_version")),
@@ -273,5 +290,8 @@ def components(health: Json, optional: Collection[str]) -> tuple[Component, ...]
 def pool(row: Json) -> Pool:
     unlimited = row["slots"] < 0
     return Pool(
-        name=row["name"], slots=row["slots"], open_slots=1 if unlimited else row["open_slots"]
+        name=row["name"],
+        slots=row["slots"],
+        open_slots=1 if unlimited else row["open_slots"],
+        include_deferred=bool(row.get("include_deferred")),
     )

@@ -38,9 +38,10 @@ class Fetcher:
             self._fetch_round(questions)
 
     def _fetch_round(self, questions: Iterable[Question[Any]]) -> None:
+        in_order = sorted(questions, key=lambda question: (not question.goes_first, repr(question)))
         batches = [
             batch[start : start + _BATCH_SIZE]
-            for alike in grouped(sorted(questions, key=repr), type).values()
+            for alike in grouped(in_order, type).values()
             for batch in alike[0].batches(alike)
             for start in range(0, len(batch), _BATCH_SIZE)
         ]

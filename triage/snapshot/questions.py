@@ -278,6 +278,7 @@ class RedIndexesOf(AboutInstance[Instances]):
 @dataclass(frozen=True)
 class CauseOf(AboutInstance[Cause | None]):
     may_not_exist = True
+    goes_first = True
     try_number: int
     patterns: tuple[Pattern, ...]
 

@@ -31,6 +31,7 @@ class Question(Generic[A]):
 
     may_not_exist: ClassVar[bool] = False  # A 404 is then the answer None.
     is_optional: ClassVar[bool] = False  # A small role may not read it, which is then no gap.
+    goes_first: ClassVar[bool] = False  # If the deadline cuts its round short, this is not lost.
 
     @property
     def about(self) -> TaskKey:
@@ -75,17 +76,18 @@ class Snapshot:
         self.runs: dict[RunKey, DagRun] = {}
         self._answers: dict[Question[Any], Any] = {}
         self._by_date: dict[tuple[TaskKey, datetime], TaskInstanceKey] = {}
-        self._map_indexes: dict[TaskInstanceKey, dict[int, TaskInstance]] = defaultdict(dict)
+        self._map_indexes: dict[TaskInstanceKey, dict[TaskInstanceKey, TaskInstance]]
+        self._map_indexes = defaultdict(dict)
 
     def learn(self, question: Question[A], answer: A | Gap) -> None:
         self._answers[question] = answer
         for fact in answer if isinstance(answer, tuple) else (answer,):
             if isinstance(fact, TaskInstance):
                 self.instances[fact.key] = fact
-                if fact.key.map_index < 0:
+                if fact.key.map_index < 0 and not fact.key.loop_pass:
                     self._by_date[fact.key.task, fact.logical_date] = fact.key
                 else:
-                    self._map_indexes[fact.key.unmapped][fact.key.map_index] = fact
+                    self._map_indexes[fact.key.unmapped][fact.key] = fact
             elif isinstance(fact, DagRun):
                 self.runs[fact.key] = fact
 
