@@ -1,12 +1,14 @@
 """The terms of the graph that leads from symptoms to root causes."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
 from triage.airflow.facts import DagRun, RunKey, TaskInstance, TaskInstanceKey
 from triage.model import Cause, FindingKind, Message, Subject
+from triage.snapshot.dependencies.run_slots import RunSlots
+from triage.snapshot.dependencies.task_slots import TaskSlots
 from triage.snapshot.deployment import task_subject
 
 
@@ -16,7 +18,30 @@ class Cleared(NamedTuple):
     key: TaskInstanceKey
 
 
-Node = TaskInstanceKey | RunKey | Subject | Cleared
+@dataclass(frozen=True)
+class Junction:
+    """Stands between many waiters and their many holders, so that each needs only one edge.
+
+    Its waiters are stuck once the weights of its stuck holders add up to `enough`. So a wait for
+    one of three slots is stuck only if all three holders are.
+    """
+
+    name: Hashable
+    holders: Mapping["Node", int] = field(compare=False, repr=False)  # Each with its weight.
+    enough: int = 1
+    slots: RunSlots | TaskSlots | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class NotTriggered:
+    """A DAG that has no run, because the task that would have triggered it has not."""
+
+    dag_id: str
+    operator: TaskInstanceKey  # The first of the chain, if one DAG would have triggered the next.
+    held_by: "Node" = field(compare=False, repr=False)
+
+
+Node = TaskInstanceKey | RunKey | Subject | Cleared | Junction | NotTriggered
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +87,10 @@ class Step:
 
 def verdict(reason: str, /, **fields: object) -> Message:
     return Message(f"verdict.{reason}", **fields)
+
+
+def remedy(name: str, /, **fields: object) -> Message:
+    return Message(f"remedy.{name}", **fields)
 
 
 def root_at(

@@ -2,13 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from itertools import islice
 
 from triage.airflow.facts import Component, DagRun, RunKey, TaskInstance
-from triage.diagnosis.dag_runs import why_frozen
+from triage.diagnosis.dag_runs import active_by_run, why_frozen
+from triage.diagnosis.empty_runs import is_empty, may_be_empty, recent_green_runs
 from triage.diagnosis.graph import Graph
+from triage.diagnosis.never_starts import pool_obstacle
+from triage.diagnosis.not_triggered import not_triggered
 from triage.diagnosis.recovery import recorded_dag_runs, recorded_instances
+from triage.diagnosis.slots import has_lasted, waits_for_airflow
 from triage.diagnosis.steps import Node
+from triage.grouping import grouped
 from triage.model import RecordedRuns, Subject
+from triage.snapshot.dependencies.remembered import remembered
+from triage.snapshot.dependencies.subdags import is_subdag_operator
 from triage.snapshot.deployment import LONGEST_INTERVAL, Deployment
 from triage.snapshot.questions import (
     ActiveInstances,
@@ -23,24 +31,33 @@ from triage.snapshot.questions import (
 )
 from triage.snapshot.snapshot import all_of
 
+# In a backlog, each young task that is looked at may cost a request.
+_MOST_YOUNG_TASKS = 20
+
 
 def grow_from_symptoms(graph: Graph) -> set[Node]:
     """Fill the graph, and return the nodes that count in their own right."""
     deployment, snapshot = graph.deployment, graph.deployment.snapshot
     window = deployment.window_start
     lists = RedSince(window), ActiveInstances(), OpenRuns(), FailedRuns(window), ImportErrors()
-    snapshot.prefetch([AllDags(), Components(), *lists])
+    snapshot.prefetch([AllDags(), Components(), recent_green_runs(deployment), *lists])
     records = [runs for of_subject in deployment.recorded_runs.values() for runs in of_subject]
-    symptoms = [*_tasks(deployment), *_runs(deployment), *_not_about_runs(deployment)]
+    sources = _tasks, _runs, _not_about_runs, _may_never_start, _may_be_deadlocked, _empty_runs
+    symptoms = all_of(sources, lambda source: source(deployment))
     symptoms += all_of(records, lambda recorded: _still_broken(deployment, recorded))
     older = {ti.key: ti for ti in all_of(records, lambda r: _red_near(deployment, r))}
-    waiting = [ti for ti in deployment.ask(ActiveInstances()) if ti.target or ti.trigger_dag_id]
+    waiting = [ti for ti in deployment.ask(ActiveInstances()) if _names_its_wait(ti)]
     with snapshot.along_with(map(TasksOf, deployment.red)):
         graph.grow(symptoms)
     candidates = [*waiting, *older.values()]
     while added := [node for node in _may_be_blocked(graph, candidates) if node not in graph.steps]:
         graph.grow(added)
+    graph.grow(not_triggered(graph))
     return {*symptoms, *(ti.key for ti in waiting)}
+
+
+def _names_its_wait(instance: TaskInstance) -> bool:
+    return bool(instance.target or instance.trigger_dag_id) or is_subdag_operator(instance)
 
 
 def _tasks(deployment: Deployment) -> Iterator[Node]:
@@ -54,12 +71,54 @@ def _tasks(deployment: Deployment) -> Iterator[Node]:
 
 
 def _runs(deployment: Deployment) -> Iterator[Node]:
-    busy = {ti.run for ti in deployment.ask(ActiveInstances())}
+    busy = active_by_run(deployment)
     for run in deployment.ask(OpenRuns()):
-        if run.key not in busy and _may_be_stuck(deployment, run.began):
+        # A running run in which nothing goes on need not wait to be looked at.
+        is_idle = run.state == "running" and has_lasted(deployment, run.began)
+        if run.key not in busy and (is_idle or _may_be_stuck(deployment, run.began)):
             yield run.key
     failed = deployment.ask_or(FailedRuns(deployment.window_start), ())
     yield from _without_red_task(deployment, failed)
+
+
+def _may_never_start(deployment: Deployment) -> Iterator[Node]:
+    """Yield the scheduled instances that are worth a look before they are overdue."""
+    began = {run.key: run.began for run in deployment.ask(OpenRuns())}
+    active = deployment.ask(ActiveInstances())
+    scheduled = [ti for ti in active if ti.state == "scheduled" and not ti.is_marker]
+    yield from (ti.key for ti in scheduled if pool_obstacle(deployment, ti))
+    working = {ti.key.dag_id for ti in active if _is_working(ti)}
+    still = (
+        ti
+        for ti in scheduled
+        if ti.key.dag_id not in working and not (ti.is_sensor and ti.start_date)
+        if has_lasted(deployment, max(ti.changed, began.get(ti.run, ti.changed)))
+    )
+    oldest_first = sorted(still, key=lambda ti: (ti.changed, ti.key.task))
+    by_task = grouped(oldest_first, lambda ti: ti.key.task)
+    yield from (instances[0].key for instances in islice(by_task.values(), _MOST_YOUNG_TASKS))
+
+
+def _may_be_deadlocked(deployment: Deployment) -> Iterator[Node]:
+    """Yield the running runs of each DAG that has one queued, if they all only wait."""
+    active = active_by_run(deployment)
+    for runs in deployment.open_runs.values():
+        running = [run for run in runs if run.state == "running"]
+        instances = [ti for run in running for ti in active.get(run.key, ())]
+        if len(running) < len(runs) and instances and all(map(waits_for_airflow, instances)):
+            yield from (run.key for run in running if has_lasted(deployment, run.began))
+
+
+def _is_working(instance: TaskInstance) -> bool:
+    return instance.state in ("queued", "running") and not waits_for_airflow(instance)
+
+
+def _empty_runs(deployment: Deployment) -> list[Node]:
+    return _empty_among(deployment, deployment.ask(recent_green_runs(deployment)))
+
+
+def _empty_among(deployment: Deployment, runs: Iterable[DagRun]) -> list[Node]:
+    return all_of(may_be_empty(runs), lambda run: [run.key] if is_empty(deployment, run) else [])
 
 
 def _not_about_runs(deployment: Deployment) -> Iterator[Node]:
@@ -91,16 +150,23 @@ def _may_be_stuck(deployment: Deployment, since: datetime) -> bool:
 
 def _without_red_task(deployment: Deployment, failed: Iterable[DagRun]) -> list[Node]:
     """Return the failed runs that no task in the list of red ones accounts for."""
-    red = deployment.ask(RedSince(deployment.window_start))
-    accounted_for = {ti.run for ti in red if not ti.is_marker}
+    accounted_for = _runs_with_red_task(deployment)
     return [run.key for run in failed if run.key not in accounted_for]
+
+
+@remembered
+def _runs_with_red_task(deployment: Deployment) -> set[RunKey]:
+    return {ti.run for ti in deployment.ask(RedSince(deployment.window_start)) if not ti.is_marker}
 
 
 def _still_broken(deployment: Deployment, recorded: RecordedRuns) -> list[Node]:
     if recorded.subject.scope == "runs":
         runs = recorded_dag_runs(deployment, recorded)
-        return _without_red_task(deployment, (run for run in runs if run.state == "failed"))
-    return [ti.key for ti in recorded_instances(deployment, recorded) if ti.is_red]
+        failed = _without_red_task(deployment, (run for run in runs if run.state == "failed"))
+        since = deployment.runs_since(recorded.subject.name, recorded.first) if runs else []
+        return failed + _empty_among(deployment, since)
+    instances = recorded_instances(deployment, recorded)
+    return [ti.key for ti in instances if ti.is_red or ti.is_unfinished]
 
 
 def _red_near(deployment: Deployment, recorded: RecordedRuns) -> list[TaskInstance]:
@@ -132,7 +198,8 @@ def _may_be_blocked(graph: Graph, candidates: list[TaskInstance]) -> Iterator[No
         elif ti.state == "upstream_failed":
             matters = ti.run in runs or ti.key.dag_id in whole_dags
         else:
-            matters = ti.is_external_sensor or ti.trigger_dag_id in dag_ids
+            started = str(ti.key.task) if is_subdag_operator(ti) else ti.trigger_dag_id
+            matters = ti.is_external_sensor or started in dag_ids
         if matters and not ti.is_marker:
             yield ti.key
     # The tasks that have no state yet are not in any list, so their runs are fetched.

@@ -4,19 +4,28 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from statistics import median
 
-from triage.airflow.facts import OPEN_RUN_STATES, DagRun, Pool, TaskInstance
+from triage.airflow.facts import OPEN_RUN_STATES, DagRun, TaskInstance, TaskInstanceKey, TaskKey
+from triage.diagnosis.approvals import waiting_step
 from triage.diagnosis.dag_runs import why_frozen
-from triage.diagnosis.sensors import sensor_step
-from triage.diagnosis.steps import Node, Step, keys, root_at, verdict
-from triage.logs.fingerprint import fingerprint
-from triage.model import Cause, Message
+from triage.diagnosis.map_indexes import shared_step
+from triage.diagnosis.never_starts import Obstacle, pool_obstacle, scheduler_obstacle, zero_limit
+from triage.diagnosis.sensors import sensor_step, waits_as_usual
+from triage.diagnosis.slots import has_lasted, task_slots_node, waits_for_airflow
+from triage.diagnosis.steps import Junction, Node, Step, keys, remedy, root_at, verdict
+from triage.logs.fingerprint import fingerprint, fingerprint_version_2
+from triage.model import Cause, CauseKind, Message, SharedThing
+from triage.snapshot.dependencies.remembered import remembered
 from triage.snapshot.dependencies.sensors import wait_of
-from triage.snapshot.dependencies.tasks import parents, unmet_past
+from triage.snapshot.dependencies.task_slots import scheduler_reasons, slots_ahead, worker_slots
+from triage.snapshot.dependencies.tasks import has_parents_of_its_own, parents, unmet_past
 from triage.snapshot.dependencies.triggers import triggered_run
 from triage.snapshot.deployment import Deployment
-from triage.snapshot.questions import ActiveInstances, Pools
+from triage.snapshot.questions import Pools
 
 _HUNG_FACTOR = 3
+_RULES_THAT_NEED_ONE = ("one_success", "one_done")
+# With fewer tasks running, one that stays queued more likely has no worker for its queue.
+_FEWEST_WORKER_SLOTS = 8
 
 
 def unfinished_step(deployment: Deployment, instance: TaskInstance) -> Step:
@@ -29,22 +38,25 @@ def unfinished_step(deployment: Deployment, instance: TaskInstance) -> Step:
     if instance.state is None and (frozen or run.state != "running"):
         return Step(held_by=(run.key,))
     if frozen:
-        is_overdue = deployment.is_overdue(run.began, *instance.key.task)
-        return Step(root=root_at(instance, frozen, since=run.began), is_certain=is_overdue)
+        advice = remedy(frozen.name, dag_id=dag.dag_id)
+        return replace(_stalled(deployment, instance, frozen, advice, run.began), needs_root=False)
     if run.state not in OPEN_RUN_STATES:
-        why = verdict("run_ended", state=instance.state)
-        return _stalled(deployment, instance, why, max(instance.changed, run.began))
+        why, since = verdict("run_ended", state=instance.state), max(instance.changed, run.began)
+        return _stalled(deployment, instance, why, remedy("restart_the_run"), since)
     if instance.state is None:
         return _not_started(deployment, instance, run)
-    if step := _poking(deployment, instance):
+    if instance.state == "scheduled" and (obstacle := pool_obstacle(deployment, instance)):
+        return _unfit_for_pool(instance, obstacle, _in_line_since(deployment, instance, run))
+    if step := waiting_step(deployment, instance) or _poking(deployment, instance):
         return step
     if stopped := deployment.stopped("scheduler"):
         return Step(held_by=stopped)
-    if instance.state in ("scheduled", "queued"):
-        return _in_line(deployment, instance, run)
+    if instance.state == "scheduled":
+        return _scheduled(deployment, instance, _in_line_since(deployment, instance, run))
+    if instance.state == "queued":
+        return _queued(deployment, instance, _in_line_since(deployment, instance, run))
     if instance.state == "up_for_retry":
-        why = verdict("retrying", failures=instance.try_number)
-        return _stalled(deployment, instance, why, _ready_since(deployment, instance, run))
+        return _retrying(deployment, instance, run)
     return _working(deployment, instance)
 
 
@@ -52,30 +64,67 @@ def _stalled(
     deployment: Deployment,
     instance: TaskInstance,
     why: Message,
+    advice: Message,
     since: datetime,
     held_by: tuple[Node, ...] = (),
-    shared_cause: str = "",
 ) -> Step:
     """It is a root once it has lasted too long, unless what holds it leads to a better one."""
     too_long = deployment.is_overdue(since, *instance.key.task)
-    root = root_at(instance, why, since=since)
-    if shared_cause:  # Many DAGs with this cause make one outage bug, which stores its fingerprint.
-        mark = fingerprint(shared_cause)
-        root = replace(
-            root, cause=Cause(line=shared_cause, kind="infrastructure", fingerprint=mark)
-        )
+    root = replace(root_at(instance, why, since=since), advice=advice, clear_helps=False)
     return Step(
         held_by=held_by, root=root, is_certain=too_long and not held_by, needs_root=too_long
     )
 
 
+def _never(instance: TaskInstance, obstacle: Obstacle, since: datetime) -> Step:
+    """No wait will help it, so it is a root at once."""
+    root = root_at(instance, obstacle.verdict, since=since)
+    return Step(root=replace(root, advice=obstacle.advice, clear_helps=False), is_certain=True)
+
+
+def _unfit_for_pool(instance: TaskInstance, obstacle: Obstacle, since: datetime) -> Step:
+    step, pool = _never(instance, obstacle, since), SharedThing("pool", instance.pool)
+    fault = "does not exist" if obstacle.verdict.name == "no_such_pool" else "is too small"
+    return _with_shared_cause(step, f"The pool {pool.name} {fault}", pool, "resource")
+
+
+def _with_shared_cause(
+    step: Step, line: str, thing: SharedThing, kind: CauseKind = "infrastructure"
+) -> Step:
+    """Give it the cause by which the findings of many DAGs make one incident."""
+    cause = Cause(
+        line=line,
+        kind=kind,
+        fingerprint=fingerprint(line),
+        earlier_fingerprints=(fingerprint_version_2(line),),
+        shared_thing=thing,
+    )
+    return replace(step, root=step.root and replace(step.root, cause=cause))
+
+
 def _ready_since(deployment: Deployment, instance: TaskInstance, run: DagRun) -> datetime:
     """Return when its turn came. Airflow 2 does not say when it scheduled a task."""
-    return max([run.began, *(ti.end_date for ti in parents(deployment, instance) if ti.end_date)])
+    ends = _parents_ended(deployment)
+    key = instance.key if has_parents_of_its_own(deployment, instance) else instance.key.unmapped
+    if key not in ends:
+        ended = (ti.end_date for ti in parents(deployment, instance) if ti.end_date)
+        ends[key] = max([run.began, *ended])
+    return ends[key]
+
+
+@remembered
+def _parents_ended(_: Deployment) -> dict[TaskInstanceKey, datetime]:
+    return {}
+
+
+def _in_line_since(deployment: Deployment, instance: TaskInstance, run: DagRun) -> datetime:
+    return max(_ready_since(deployment, instance, run), instance.changed)
 
 
 def _poking(deployment: Deployment, instance: TaskInstance) -> Step | None:
     """Return the step of a sensor that has begun to wait."""
+    if instance.state == "up_for_reschedule" and (started := triggered_run(deployment, instance)):
+        return Step(held_by=(started.key,))
     if not instance.is_sensor or (instance.state == "up_for_retry" and not instance.target):
         return None
     in_line = instance.state in ("scheduled", "queued")
@@ -91,62 +140,113 @@ def _poking(deployment: Deployment, instance: TaskInstance) -> Step | None:
 
 
 def _not_started(deployment: Deployment, instance: TaskInstance, run: DagRun) -> Step:
-    held_by = [ti for ti in parents(deployment, instance) if ti.is_unfinished]
-    held_by += unmet_past(deployment, instance)
-    if held_by or instance.is_marker:
-        return Step(held_by=keys(held_by))
-    since = max(_ready_since(deployment, instance, run), instance.changed)
+    step = shared_step(deployment, instance, _unmet_needs)
+    if step.held_by or instance.is_marker or instance.logical_date > deployment.now:
+        return step
+    since = _in_line_since(deployment, instance, run)
     stopped = deployment.stopped("scheduler")
-    return _stalled(deployment, instance, verdict("not_scheduled"), since, stopped)
+    reasons: list[str] = []
+    if not stopped and has_lasted(deployment, since):
+        if obstacle := scheduler_obstacle(deployment, instance):
+            return _never(instance, obstacle, since)
+        reasons += scheduler_reasons(deployment, instance).values()
+    why = verdict("not_scheduled", reasons=reasons)
+    return _stalled(deployment, instance, why, remedy("ask_the_scheduler"), since, stopped)
 
 
-def _full_pool(deployment: Deployment, instance: TaskInstance) -> Pool | None:
-    if (pools := deployment.ask_or(Pools(), None)) is None:
-        return None
-    pool = pools.get(instance.pool, Pool(name=instance.pool, slots=0, open_slots=0))
-    return pool if pool.open_slots <= 0 else None
+def _unmet_needs(deployment: Deployment, instance: TaskInstance) -> Step:
+    held_by: tuple[Node, ...] = keys(ti for ti in parents(deployment, instance) if ti.is_unfinished)
+    task = deployment.task(*instance.key.task)
+    if len(held_by) > 1 and task and task.trigger_rule in _RULES_THAT_NEED_ONE:
+        held_by = (Junction(instance.key, dict.fromkeys(held_by, 1), enough=len(held_by)),)
+    return Step(held_by=held_by + keys(unmet_past(deployment, instance)))
 
 
-def _in_line(deployment: Deployment, instance: TaskInstance, run: DagRun) -> Step:
-    since = max(_ready_since(deployment, instance, run), instance.changed)
-    if instance.state == "queued":
-        why = verdict("queued", is_run=False)
-        return _stalled(deployment, instance, why, since, (), "No worker takes tasks")
-    running = [ti for ti in deployment.ask(ActiveInstances()) if ti.state == "running"]
-    if pool := _full_pool(deployment, instance):
-        holders = keys(ti for ti in running if ti.pool == pool.name)
-        why = verdict("pool_full", pool=pool.name, slots=pool.slots)
-        return _stalled(deployment, instance, why, since, holders, f"The pool {pool.name} is full")
-    holders = keys(ti for ti in running if ti.key.dag_id == instance.key.dag_id)
-    return _stalled(deployment, instance, verdict("not_queued"), since, holders)
+def _scheduled(deployment: Deployment, instance: TaskInstance, since: datetime) -> Step:
+    if obstacle := zero_limit(deployment.dag(instance.key.dag_id), "max_active_tasks"):
+        return _never(instance, obstacle, since)
+    if not has_lasted(deployment, since):
+        return Step()
+    slots = slots_ahead(deployment, instance)
+    if slots is None:
+        if obstacle := scheduler_obstacle(deployment, instance):
+            return _never(instance, obstacle, since)
+        reasons = list(scheduler_reasons(deployment, instance).values())
+        why, advice = verdict("not_queued", reasons=reasons), remedy("ask_the_scheduler")
+        held_by = () if reasons else _workers_that_only_wait(deployment, 1)
+        return _stalled(deployment, instance, why, advice, since, held_by)
+    node = task_slots_node(deployment, slots, slots.taken_by(instance))
+    if slots.limit != "pool":
+        why = verdict("not_queued", reasons=[], limit=slots.limit, size=slots.size)
+        advice = remedy("raise_limit", limit=slots.limit)
+        return _stalled(deployment, instance, why, advice, since, (node,))
+    why = verdict("pool_full", pool=slots.name, slots=slots.size, needs=instance.pool_slots)
+    step = _stalled(
+        deployment, instance, why, remedy("widen_pool", pool=slots.name), since, (node,)
+    )
+    line = f"The pool {slots.name} is full"
+    return _with_shared_cause(step, line, SharedThing("pool", slots.name))
+
+
+def _queued(deployment: Deployment, instance: TaskInstance, since: datetime) -> Step:
+    lasted = has_lasted(deployment, since)
+    held_by = _workers_that_only_wait(deployment, _FEWEST_WORKER_SLOTS) if lasted else ()
+    task = deployment.task(*instance.key.task)
+    why, advice = (
+        verdict("queued", is_run=False),
+        remedy("start_workers", queue=task and task.queue),
+    )
+    step = _stalled(deployment, instance, why, advice, since, held_by)
+    return _with_shared_cause(step, "No worker takes tasks", SharedThing("workers", ""))
+
+
+@remembered
+def _workers_that_only_wait(deployment: Deployment, fewest: int) -> tuple[Node, ...]:
+    """Return the workers' slots, if all that runs is waiting for other tasks."""
+    slots = worker_slots(deployment)
+    if slots.size >= fewest and all(map(waits_for_airflow, slots.holders)):
+        return (task_slots_node(deployment, slots, 1),)
+    return ()
+
+
+def _retrying(deployment: Deployment, instance: TaskInstance, run: DagRun) -> Step:
+    why = verdict("retrying", failures=instance.try_number)
+    advice = remedy("fix_before_retry", left=instance.max_tries - instance.try_number + 1)
+    step = _stalled(deployment, instance, why, advice, _ready_since(deployment, instance, run))
+    if step.root and step.is_certain and waits_as_usual(deployment, instance):
+        return replace(step, root=replace(step.root, deliberate=Message("set_aside.usual_retries")))
+    return step
 
 
 def _working(deployment: Deployment, instance: TaskInstance) -> Step:
     if instance.state == "deferred" and (stopped := deployment.stopped("triggerer")):
         return Step(held_by=stopped)
-    if triggered := triggered_run(deployment, instance):
+    if (triggered := triggered_run(deployment, instance)) and triggered.state != "success":
         return Step(held_by=(triggered.key,))
     began = instance.start_date or instance.changed
     taken = deployment.now - began
     is_hung = deployment.is_overdue(began, *instance.key.task)
-    usual = _usual_duration(deployment, instance) if is_hung else None
+    usual = _usual_duration(deployment, instance.key.task) if is_hung else None
     if usual is not None:
         is_hung = taken > _HUNG_FACTOR * usual
-    pool = _full_pool(deployment, instance) if is_hung and instance.state == "running" else None
+    pools = deployment.ask_or(Pools(), None) if is_hung and instance.state == "running" else None
+    pool = (pools or {}).get(instance.pool)
     why = verdict(
         "hung" if is_hung and usual is not None else "slow",
         state=instance.state,
         taken=taken,
         usual=usual,
-        full_pool=pool and pool.name,
+        full_pool=pool.name if pool and pool.open_slots <= 0 else None,
     )
-    return Step(root=root_at(instance, why, since=began), is_certain=is_hung)
+    root = replace(root_at(instance, why, since=began), advice=remedy("stop_it"), clear_helps=False)
+    return Step(root=root, is_certain=is_hung)
 
 
-def _usual_duration(deployment: Deployment, instance: TaskInstance) -> timedelta | None:
+@remembered
+def _usual_duration(deployment: Deployment, task: TaskKey) -> timedelta | None:
     durations = [
         (ti.end_date - ti.start_date).total_seconds()
-        for ti in deployment.task_successes(*instance.key.task)
+        for ti in deployment.task_successes(*task)
         if ti.end_date and ti.start_date
     ]
     return timedelta(seconds=median(durations)) if durations else None

@@ -2,12 +2,15 @@
 
 Each module is one kind of dependency, and reads it in both directions:
 
-| Module     | Upstream                | Downstream              |
-|------------|-------------------------|-------------------------|
-| `tasks`    | `parents`, `unmet_past` | `children`, `held_next` |
-| `sensors`  | `wait_of`, `awaited_by` | `SensorIndex`           |
-| `triggers` | `triggered_run`         | `triggered_by`          |
-| `markers`  |                         | `marked_by`             |
+| Module       | Upstream                | Downstream                             |
+|--------------|-------------------------|----------------------------------------|
+| `tasks`      | `parents`, `unmet_past` | `children`, `child_nodes`, `held_next` |
+| `sensors`    | `wait_of`, `awaited_by` | `SensorIndex`                          |
+| `triggers`   | `triggered_run`         | `triggered_by`, `would_trigger`        |
+| `subdags`    | `subdag_run`            | `subdag_operator`                      |
+| `run_slots`  | `runs_ahead`            | `runs_behind`                          |
+| `task_slots` | `slots_ahead`           | `slots_behind`                         |
+| `markers`    |                         | `marked_by`                            |
 
 A marker has one direction only, since nothing waits for it: it tells a clear where to go on.
 """

@@ -1,0 +1,95 @@
+"""Work that the scheduler will never accept, whether it is waiting now or has yet to be due."""
+
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from triage.airflow.facts import Dag, Task, TaskInstance
+from triage.diagnosis.steps import remedy, verdict
+from triage.model import Message
+from triage.snapshot.dependencies.task_slots import scheduler_reasons
+from triage.snapshot.deployment import Deployment
+from triage.snapshot.questions import DetailsOf, Pools, TasksOf
+
+# The scheduler's conditions that waiting does not change, once nothing else holds the task up.
+_LASTING_CONDITIONS = ("Execution Date", "Logical Date", "Previous Dagrun State")
+
+
+class Obstacle(NamedTuple):
+    verdict: Message
+    advice: Message
+
+
+def obstacles_in(deployment: Deployment, dag: Dag) -> Iterator[tuple[str | None, Obstacle]]:
+    """Yield what will keep the DAG's next run from its work: a task id, or None for them all."""
+    with deployment.snapshot.along_with([Pools(), DetailsOf(dag.dag_id)]):
+        tasks = deployment.ask(TasksOf(dag.dag_id))
+    if tasks is None:
+        return
+    left_out = {
+        task_id: found for task_id, t in tasks.items() if (found := _dates(deployment, dag, t))
+    }
+    if whole := zero_limit(dag, "max_active_runs") or zero_limit(dag, "max_active_tasks"):
+        yield None, whole
+    elif not tasks:
+        yield None, Obstacle(verdict("no_tasks"), remedy("add_tasks"))
+    elif len(left_out) == len(tasks):
+        yield None, next(iter(left_out.values()))
+    else:
+        yield from left_out.items()
+    for task in tasks.values():
+        if obstacle := pool_obstacle(deployment, task):
+            yield task.task_id, obstacle
+
+
+def pool_obstacle(deployment: Deployment, task: Task | TaskInstance) -> Obstacle | None:
+    """A pool of no slots is not one: that is how people hold work back for a while."""
+    pools = deployment.ask_or(Pools(), None)
+    if not pools:
+        return None
+    if task.pool not in pools:
+        meant = next(iter(get_close_matches(task.pool, pools)), None)
+        why = verdict("no_such_pool", pool=task.pool, meant=meant)
+        return Obstacle(why, remedy("make_the_pool", pool=task.pool))
+    if 0 < (slots := pools[task.pool].slots) < task.pool_slots:
+        fields = {"pool": task.pool, "slots": slots, "needs": task.pool_slots}
+        return Obstacle(verdict("pool_too_small", **fields), remedy("fit_the_pool", **fields))
+    return None
+
+
+def zero_limit(dag: Dag, limit: str) -> Obstacle | None:
+    if getattr(dag, limit):
+        return None
+    return Obstacle(verdict("zero_limit", limit=limit), remedy("raise_limit", limit=limit))
+
+
+def scheduler_obstacle(deployment: Deployment, instance: TaskInstance) -> Obstacle | None:
+    """Return the scheduler's lasting reasons against an instance that nothing else holds up."""
+    lasting = _lasting(scheduler_reasons(deployment, instance))
+    if not lasting:
+        return None
+    why = verdict("never_accepted", reasons=list(lasting.values()))
+    return Obstacle(why, remedy("meet_the_condition", past="Previous Dagrun State" in lasting))
+
+
+def _lasting(reasons: Mapping[str, str]) -> Mapping[str, str]:
+    return {
+        name: reason
+        for name, reason in reasons.items()
+        if (name in _LASTING_CONDITIONS and "in the future" not in reason)
+        or "is assigned to team" in reason
+    }
+
+
+def _dates(deployment: Deployment, dag: Dag, task: Task) -> Obstacle | None:
+    """Airflow makes no instance of a task in a run that is outside the task's own dates."""
+    if dag.next_date is None and dag.schedule and not dag.asset_scheduled:
+        return None  # Its schedule has ended.
+    date = dag.next_date or deployment.now
+    if task.start_date and date < task.start_date:
+        why = verdict("left_out", date=date, setting="start_date", limit=task.start_date)
+        return Obstacle(why, remedy("move_the_date", setting="start_date"))
+    if task.end_date and date > task.end_date:
+        why = verdict("left_out", date=date, setting="end_date", limit=task.end_date)
+        return Obstacle(why, remedy("move_the_date", setting="end_date"))
+    return None
