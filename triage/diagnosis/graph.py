@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from triage.airflow.facts import RunKey, TaskInstance, TaskInstanceKey, TaskKey
 from triage.diagnosis.approvals import rejected_step
+from triage.diagnosis.assets import AssetWaits
 from triage.diagnosis.cycles import never_proceeding
 from triage.diagnosis.dag_runs import file_step, platform_step, run_step, schedule_step
 from triage.diagnosis.deadlocks import deadlock_roots
@@ -29,6 +30,7 @@ class Graph:
 
     def __init__(self, deployment: Deployment) -> None:
         self.deployment = deployment
+        self.assets = AssetWaits(deployment)
         self.steps: dict[Node, Step] = {}
         self._holds: dict[Node, list[Node]] = defaultdict(list)
         self._starts: list[Node] = []
@@ -183,7 +185,8 @@ class Graph:
                 case NotTriggered():
                     return Step(held_by=(node.held_by,))
                 case Subject(scope="schedule"):
-                    return schedule_step(deployment, deployment.dag(node.name))
+                    dag = deployment.dag(node.name)
+                    return self.assets.step(dag) or schedule_step(deployment, dag)
                 case Subject(scope="file"):
                     return file_step(deployment, node)
                 case Subject():

@@ -44,6 +44,7 @@ def grow_from_symptoms(graph: Graph) -> set[Node]:
     records = [runs for of_subject in deployment.recorded_runs.values() for runs in of_subject]
     sources = _tasks, _runs, _not_about_runs, _may_never_start, _may_be_deadlocked, _empty_runs
     symptoms = all_of(sources, lambda source: source(deployment))
+    symptoms += graph.assets.symptoms()
     symptoms += all_of(records, lambda recorded: _still_broken(deployment, recorded))
     older = {ti.key: ti for ti in all_of(records, lambda r: _red_near(deployment, r))}
     waiting = [ti for ti in deployment.ask(ActiveInstances()) if _names_its_wait(ti)]
@@ -202,6 +203,7 @@ def _may_be_blocked(graph: Graph, candidates: list[TaskInstance]) -> Iterator[No
             matters = ti.is_external_sensor or started in dag_ids
         if matters and not ti.is_marker:
             yield ti.key
+    yield from graph.assets.held_by_any(graph.steps)
     # The tasks that have no state yet are not in any list, so their runs are fetched.
     held = {ti.run for ti in instances if ti.is_unfinished}
     for run in deployment.ask(OpenRuns()):

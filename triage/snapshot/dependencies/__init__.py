@@ -10,6 +10,7 @@ Each module is one kind of dependency, and reads it in both directions:
 | `subdags`    | `subdag_run`            | `subdag_operator`                      |
 | `run_slots`  | `runs_ahead`            | `runs_behind`                          |
 | `task_slots` | `slots_ahead`           | `slots_behind`                         |
+| `assets`     | `AssetIndex.producers`  | `AssetIndex.will_start`                |
 | `markers`    |                         | `marked_by`                            |
 
 A marker has one direction only, since nothing waits for it: it tells a clear where to go on.
