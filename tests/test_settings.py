@@ -142,7 +142,7 @@ def test_a_path_may_start_from_home(load, tmp_path, monkeypatch):
         ("product: x", "did you mean product under bugzilla?"),
         ("bugzilla: {lookback: 1d}", "did you mean lookback at the top level?"),
         ("rules: [{dag: a, muted: true}]", "rules[0].muted (in triage.yaml): unknown setting; did"),
-        ("rules: [{mute: true}]", "needs one of dag, task, tag or owner"),
+        ("rules: [{mute: true}]", "needs one of dag, task, tag, owner, operator or run_type"),
         ("rules: [{task: a, confidential: true}]", "applies to whole DAGs"),
         ("rules: [{dag: a, until: 1/2/2030}]", "should be a date such as"),
         ("rules: {dag: a}", "should be a list"),

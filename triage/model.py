@@ -129,6 +129,7 @@ class Occurrence:
     url: str = ""  # Its log in Airflow's web pages.
     began: datetime | None = None  # When this try began.
     was_cleared: bool = False  # Somebody cleared it before this try.
+    previous_success: datetime | None = None  # When the task last succeeded before this try.
     cause: Cause | None = None  # None if its own log was not read.
     map_label: str | None = None  # Airflow's name for the map index: not for public bugs.
     started_by: str | None = None  # The person who started a manual run.
@@ -173,6 +174,17 @@ class Changes:
 
 
 @dataclass(frozen=True, kw_only=True)
+class FailureSeries:
+    """A task's latest unbroken series of failed runs."""
+
+    began: datetime  # When the first of them failed.
+    runs: int
+    last_good: datetime | None  # When the run before them passed.
+    was_healthy: bool  # Its last few runs before them all passed.
+    passed_again: datetime | None  # When the first run after them passed.
+
+
+@dataclass(frozen=True, kw_only=True)
 class Finding:
     """A root cause, over all its runs and map indexes."""
 
@@ -203,6 +215,7 @@ class Finding:
     tier_from: str | None = None  # The blocked DAG that gives the tier, if that is not its own.
     also_tell: tuple[str, ...] = ()  # Other owners who should know, as Airflow spells them.
     source_url: str | None = None
+    series: FailureSeries | None = None
 
     @property
     def task_id(self) -> str | None:

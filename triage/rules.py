@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from triage.model import Message, Policy
-from triage.settings import Rule, Settings
+from triage.settings import MATCHERS, Rule, Settings
 
 DEFAULT_RULES = (
     Rule(tag=("triage/no_triage",), mute=True, needs_force=True),
@@ -20,7 +20,7 @@ DEFAULT_RULES = (
 )
 _ADDRESS = re.compile(r"\w[\w.+'%-]{0,63}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,9}")
 _OWNER_SEPARATOR = re.compile(r"[,;|\n]")
-_MATCHERS = ("dag", "task", "tag", "owner")
+_BY_ASSETS = ["asset_triggered", "dataset_triggered"]  # Either name matches on either Airflow.
 _EFFECTS = [effect.name for effect in fields(Policy)]
 
 
@@ -48,41 +48,67 @@ class Rules:
         self._rules = [
             rule for rule in (*DEFAULT_RULES, *settings.rules) if today <= (rule.until or today)
         ]
-        self._for_dag: dict[tuple[str, tuple[str, ...], str], list[Rule]] = {}
+        self._for_dag: dict[tuple[str, tuple[str, ...], str, str | None], list[Rule]] = {}
         self.shortest_wait = min(
             settings.stuck_after,
             *(self._stuck_after if r.stuck_after is None else r.stuck_after for r in self._rules),
         )
 
-    def policy(self, dag_id: str, tags: Sequence[str], owner: str, task_id: str = "") -> Policy:
+    def policy(
+        self,
+        dag_id: str,
+        tags: Sequence[str],
+        owner: str,
+        task_id: str = "",
+        operator: str = "",
+        run_type: str = "",
+        parent_id: str | None = None,
+    ) -> Policy:
+        """A rule that matches on something that is left empty here does not apply.
+
+        `parent_id` is a SubDAG's DAG, whose rules hold for it too.
+        """
         effects: dict[str, Any] = {"stuck_after": self._stuck_after}
-        for rule in self._matching(dag_id, tags, owner, task_id):
+        for rule in self.matching(dag_id, tags, owner, task_id, operator, run_type, parent_id):
             for name in _EFFECTS:
                 if (value := getattr(rule, name)) is not None:
                     effects[name] = value
         return Policy(**effects)
 
-    def describe(
-        self, effect: str, dag_id: str, tags: Sequence[str], owner: str, task_id: str = ""
-    ) -> Message:
-        """Name the rule that set an effect by its matchers, such as `tag triage/no_triage`."""
-        *_, rule = (r for r in self._matching(dag_id, tags, owner, task_id) if getattr(r, effect))
-        matchers = {name: globs for name in _MATCHERS if (globs := getattr(rule, name))}
-        return Message("set_aside.rule", matchers=matchers, until=rule.until)
-
-    def _matching(self, dag_id: str, tags: Sequence[str], owner: str, task_id: str) -> list[Rule]:
-        key = dag_id, tuple(tags), owner
+    def matching(
+        self,
+        dag_id: str,
+        tags: Sequence[str],
+        owner: str,
+        task_id: str,
+        operator: str,
+        run_type: str,
+        parent_id: str | None,
+    ) -> list[Rule]:
+        key = dag_id, tuple(tags), owner, parent_id
         if key not in self._for_dag:  # An outage asks for each of thousands of tasks.
             owners = {*split_owners(owner.lower()), *owner_names(owner.lower())}
             self._for_dag[key] = [
                 rule
                 for rule in self._rules
-                if matches(rule.dag, [dag_id] if dag_id else [])
+                if matches(rule.dag, filter(None, (dag_id, parent_id)))
                 and matches(rule.tag, tags)
                 and matches([glob.lower() for glob in rule.owner], owners)
             ]
-        task_ids = [task_id] if task_id else []
-        return [rule for rule in self._for_dag[key] if matches(rule.task, task_ids)]
+        run_types = _BY_ASSETS if run_type in _BY_ASSETS else [run_type] if run_type else []
+        return [
+            rule
+            for rule in self._for_dag[key]
+            if matches(rule.task, [task_id] if task_id else [])
+            and matches(rule.operator, [operator] if operator else [])
+            and matches(rule.run_type, run_types)
+        ]
+
+
+def describe(rule: Rule) -> Message:
+    """Name a rule by its matchers, such as `tag triage/no_triage`."""
+    matchers = {name: globs for name in MATCHERS if (globs := getattr(rule, name))}
+    return Message("set_aside.rule", matchers=matchers, until=rule.until)
 
 
 def matches(globs: Sequence[str], names: Iterable[str]) -> bool:

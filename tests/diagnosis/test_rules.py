@@ -135,7 +135,9 @@ def test_triage_notes_are_found_under_each_usual_heading(doc, notes):
     assert triage_notes(doc) == notes
 
 
-def test_a_dag_whose_tags_are_not_known_is_not_filed(world, airflow, alone):
+def test_a_dag_whose_tags_are_not_known_is_filed_as_confidential(world, airflow, alone):
     del world.dags["solo"]
 
-    assert "confidential" in said(diagnose(airflow).findings[0].withheld)
+    (finding,) = diagnose(airflow).findings
+
+    assert (finding.withheld, finding.policy.confidential) == (None, True)

@@ -3,10 +3,13 @@
 from collections.abc import Collection, Iterable
 
 from triage.airflow.facts import RunKey, TaskInstanceKey, TaskKey
+from triage.diagnosis.causes import latest_of, read_causes
 from triage.diagnosis.graph import Graph
 from triage.diagnosis.steps import Node
 from triage.grouping import grouped, reachable
-from triage.model import Blocked
+from triage.model import Blocked, Cause
+
+MOST_ECHOES = 20
 
 
 def run_ids(nodes: Iterable[Node]) -> tuple[str, ...]:
@@ -28,16 +31,28 @@ def blocked_by(graph: Graph, roots: Collection[Node]) -> tuple[Blocked, ...]:
         above = reachable(direct, lambda node: () if names[node] else holders(node))
         return {name for node in above if (name := names[node])}
 
+    errors = _own_errors(graph, held)
     return tuple(
         Blocked(
             dag_id=task.dag_id,
             task_id=task.task_id or None,
-            owner=graph.deployment.owner_and_policy(task)[0],
+            owner=graph.deployment.owner(*task),
             runs=run_ids(nodes),
             instances=len(nodes),
             unconfirmed=confirmed.isdisjoint(nodes),
             via=tuple((d, t or None) for d, t in sorted(nearest_named_holders(nodes) - {task})),
+            cause=errors.get(task),
         )
         for task, nodes in grouped(held, names.__getitem__).items()
         if task
     )
+
+
+def _own_errors(graph: Graph, held: list[Node]) -> dict[TaskKey, Cause]:
+    """Return the errors of the tasks that ran in spite of the root, and failed too."""
+    failed = (ti for ti in map(graph.instance, held) if ti and ti.state == "failed")
+    echoes = (ti for ti in failed if not (ti.is_external_sensor or ti.trigger_dag_id))
+    nearest = list(grouped(echoes, lambda ti: ti.key.task).values())[:MOST_ECHOES]
+    logs = (graph.deployment.cause_question(latest_of(instances)) for instances in nearest)
+    causes = read_causes(graph.deployment, list(filter(None, logs)))
+    return {key.task: cause for key, cause in causes.items()}

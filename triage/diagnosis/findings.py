@@ -1,20 +1,25 @@
 """Makes one finding of all the roots that share a subject, and adds its context."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from pathlib import PurePosixPath
+from typing import Any
 
-from triage.airflow.facts import TaskKey
+from triage.airflow.facts import DagRun, TaskInstance, TaskInstanceKey, TaskKey
+from triage.diagnosis.advice import with_advice
 from triage.diagnosis.blocked import blocked_by
+from triage.diagnosis.causes import latest_of, logs_to_read, read_causes
+from triage.diagnosis.confidential import confidential_tasks, is_confidential_dag, names_in_path
 from triage.diagnosis.graph import Graph
+from triage.diagnosis.history import first_failure, was_cleared, with_history
 from triage.diagnosis.notes import triage_notes
+from triage.diagnosis.owners import with_contacts
 from triage.diagnosis.set_aside import dag_ids_of_file
 from triage.diagnosis.steps import Node, Root
-from triage.model import Blocked, Finding, Message, Occurrence, Policy, Subject
-from triage.snapshot.deployment import DEFAULT_OWNER, Deployment, owner_of
-from triage.snapshot.questions import DetailsOf, TasksOf
-from triage.snapshot.snapshot import Unreadable, for_each
+from triage.model import Cause, Finding, Message, Occurrence, Policy, Subject, run_type_of
+from triage.snapshot.deployment import DEFAULT_OWNER, HISTORY_SPANS, Deployment, owner_of
+from triage.snapshot.questions import DetailsOf, TaskHistory, TasksOf
+from triage.snapshot.snapshot import Question, Unreadable, for_each
 
 # Where runs of one task differ, the finding takes the first of these kinds that it has.
 _KIND_ORDER = {"failed": 0, "stuck": 1, "needs_clearing": 2}
@@ -22,38 +27,34 @@ _NO_TIER = 4
 
 
 def finding_of(graph: Graph, subject: Subject, roots: Mapping[Node, Root]) -> Finding:
-    deployment, links = graph.deployment, graph.deployment.snapshot.links
+    deployment = graph.deployment
     readable = [root for root in roots.values() if not root.unreadable] or list(roots.values())
-    lead = min(
-        readable,
-        key=lambda root: (_KIND_ORDER.get(root.kind, 0), -root.since.timestamp(), repr(root)),
-    )
-    dag_id, owner, policy = _responsible(deployment, subject)
-    occurrences = sorted(
-        filter(None, (_occurrence(deployment, root) for root in readable)),
-        key=lambda occurrence: (occurrence.logical_date, occurrence.map_index),
-    )
-    page = links.dag(dag_id) if dag_id else links.home()
-    finding = Finding(
-        subject=subject,
-        kind=lead.kind,
-        owner=owner,
-        dag_id=dag_id,
-        since=min(root.since for root in roots.values()),
-        reason=_reason(graph, lead, list(roots)),
-        verdict=lead.verdict,
-        occurrences=tuple(occurrences),
-        cause=lead.cause,
-        policy=policy,
-        awaits=lead.awaits,
-        paused=dag_id is not None and deployment.dag(dag_id).paused,
-        url=occurrences[-1].url if occurrences else page,
-    )
+    lead = _lead(readable)
+    instances = [root.instance for root in readable if root.instance]
+    with deployment.snapshot.along_with(context_of_task(deployment, instances)):
+        finding = _with_context(deployment, subject, readable, lead)
     # What it blocks comes last: that is the most work, and would be redone in every round.
-    finding = finding if lead.unreadable else _with_context(deployment, finding, lead)
-    blocks = blocked_by(graph, roots)
-    finding = replace(finding, blocks=blocks, withheld=_why_withheld(deployment, lead, blocks))
-    return _with_what_it_blocks(deployment, finding)
+    finding = replace(
+        finding,
+        since=min(finding.since, *(root.since for root in roots.values())),
+        reason=_reason(graph, lead, list(roots)),
+        blocks=blocked_by(graph, roots),
+    )
+    finding = replace(finding, withheld=_why_withheld(deployment, finding, lead))
+    is_confidential = finding.policy.confidential or bool(confidential_tasks(graph, roots))
+    finding = _with_what_it_blocks(deployment, finding, keeps_owner=is_confidential)
+    return with_advice(deployment, finding, lead)
+
+
+def context_of_task(
+    deployment: Deployment, instances: Sequence[TaskInstance]
+) -> Iterator[Question[Any]]:
+    """Yield what a finding on these instances of one task will ask, to fetch it in one round."""
+    if instances:
+        dag_id, task_id = instances[0].key.task
+        yield from logs_to_read(deployment, instances)
+        yield from (TasksOf(dag_id), DetailsOf(dag_id))
+        yield TaskHistory(dag_id, task_id, deployment.now - HISTORY_SPANS[0])
 
 
 def worst_first(finding: Finding) -> tuple[bool, bool, int, int, datetime, Subject]:
@@ -67,25 +68,89 @@ def worst_first(finding: Finding) -> tuple[bool, bool, int, int, datetime, Subje
     )
 
 
-def _responsible(deployment: Deployment, subject: Subject) -> tuple[str | None, str, Policy]:
+def _lead(roots: list[Root]) -> Root:
+    """Return the root that speaks for the finding: the latest of the worst kind."""
+    worst = min(_KIND_ORDER.get(root.kind, 0) for root in roots)
+    roots = [root for root in roots if _KIND_ORDER.get(root.kind, 0) == worst]
+    if failed := {r.instance.key: r for r in roots if r.instance and r.instance.state == "failed"}:
+        return failed[latest_of(filter(None, (r.instance for r in failed.values()))).key]
+    latest = max(root.since for root in roots)
+    return min((root for root in roots if root.since == latest), key=repr)
+
+
+def _with_context(
+    deployment: Deployment, subject: Subject, roots: list[Root], lead: Root
+) -> Finding:
+    links = deployment.snapshot.links
+    facts = list(filter(None, (root.instance or root.run for root in roots)))
+    instances = [root.instance for root in roots if root.instance]
+    dag_id, owner, policy = _responsible(deployment, subject, facts)
+    logs = logs_to_read(deployment, instances)
+    logs += filter(None, [deployment.cause_question(lead.instance) if lead.instance else None])
+    with deployment.snapshot.along_with([DetailsOf(dag_id)] if dag_id else []):
+        causes = read_causes(deployment, logs)
+    details = deployment.ask_or(DetailsOf(dag_id), None) if dag_id else None
+    occurrences = sorted(
+        filter(None, for_each(roots, lambda root: _occurrence(deployment, root, causes))),
+        key=lambda occurrence: (occurrence.logical_date, occurrence.map_index),
+    )
+    since = min(root.since for root in roots)
+    if occurrences and occurrences[0].was_cleared and lead.kind == "failed":
+        oldest = min(instances, key=lambda ti: (ti.logical_date, ti.key.map_index))
+        since = min(since, first_failure(deployment, oldest.key) or since)
+    in_last_run = [o for o in occurrences if o.run_id == occurrences[-1].run_id]
+    finding = Finding(
+        subject=subject,
+        kind=lead.kind,
+        owner=owner,
+        dag_id=dag_id,
+        since=since,
+        verdict=lead.verdict,
+        occurrences=tuple(occurrences),
+        cause=causes.get(lead.instance.key, lead.cause) if lead.instance else lead.cause,
+        policy=policy,
+        awaits=lead.awaits,
+        paused=dag_id is not None and deployment.dag(dag_id).paused,
+        notes=triage_notes(details.doc) if details else "",
+        url=in_last_run[0].url if occurrences else links.dag(dag_id) if dag_id else links.home(),
+        # Whoever is on a confidential bug's CC may read it.
+        also_tell=() if policy.confidential else lead.also_tell,
+    )
+    return with_history(deployment, with_contacts(deployment, finding, details), facts)
+
+
+def _responsible(
+    deployment: Deployment, subject: Subject, facts: Sequence[TaskInstance | DagRun]
+) -> tuple[str | None, str, Policy]:
     """Return the subject's DAG, owner and policy."""
-    if subject.scope == "platform":
+    scope, name, task_id = subject
+    if scope == "platform":
         return None, DEFAULT_OWNER, replace(deployment.rules.policy("", (), DEFAULT_OWNER), tier=1)
-    if subject.scope == "file":
-        dags, dag_ids = deployment.dags_in(subject.name), dag_ids_of_file(deployment, subject.name)
-        policy = min(map(deployment.policy, dag_ids), key=lambda p: (p.mute, p.tier or _NO_TIER))
-        hidden = any(map(deployment.is_confidential, [PurePosixPath(subject.name).stem, *dag_ids]))
+    if scope == "file":
+        dags, dag_ids = deployment.dags_in(name), dag_ids_of_file(deployment, name)
+        policy = min(map(deployment.policy, dag_ids), key=_most_urgent)
+        hidden = any(map(deployment.is_confidential, [*names_in_path(name), *dag_ids]))
         only_dag = dags[0].dag_id if len(dags) == 1 else None
         return only_dag, owner_of(dags), replace(policy, confidential=hidden)
-    owner, policy = deployment.owner_and_policy(TaskKey(subject.name, subject.task_id))
-    hidden = deployment.is_confidential(subject.name)
-    return subject.name, owner, replace(policy, confidential=hidden)
+    # Where its runs are of several types, a rule for a type must not play down the scheduled ones.
+    run_types = {run_type_of(fact.key.run_id) for fact in facts} or {""}
+    in_order = sorted(run_types, key=lambda run_type: (run_type != "scheduled", run_type))
+    policy = min((deployment.policy(name, task_id, each) for each in in_order), key=_most_urgent)
+    hidden = is_confidential_dag(deployment, name)
+    return name, deployment.owner(name, task_id), replace(policy, confidential=hidden)
 
 
-def _occurrence(deployment: Deployment, root: Root) -> Occurrence | None:
+def _most_urgent(policy: Policy) -> tuple[bool, int]:
+    return policy.mute, policy.tier or _NO_TIER
+
+
+def _occurrence(
+    deployment: Deployment, root: Root, causes: Mapping[TaskInstanceKey, Cause]
+) -> Occurrence | None:
     links = deployment.snapshot.links
     if instance := root.instance:
-        return Occurrence(
+        run_key = instance.run
+        occurrence = Occurrence(
             run_id=instance.key.run_id,
             logical_date=instance.logical_date,
             at=root.since,
@@ -93,16 +158,28 @@ def _occurrence(deployment: Deployment, root: Root) -> Occurrence | None:
             map_index=instance.key.map_index,
             try_number=instance.try_number,
             url=links.log(instance.key, instance.logical_date),
+            began=instance.start_date,
+            was_cleared=was_cleared(deployment, instance),
+            cause=causes.get(instance.key),
+            map_label=instance.map_label,
         )
-    if run := root.run:
-        return Occurrence(
-            run_id=run.key.run_id,
-            logical_date=run.logical_date,
+    elif root.run:
+        run_key = root.run.key
+        occurrence = Occurrence(
+            run_id=run_key.run_id,
+            logical_date=root.run.logical_date,
             at=root.since,
-            state=run.state,
-            url=links.run(run.key, run.logical_date),
+            state=root.run.state,
+            url=links.run(run_key, root.run.logical_date),
+            began=root.run.start_date,
         )
-    return None
+    else:
+        return None
+    try:
+        run = deployment.run(run_key) if occurrence.run_type == "manual" else None
+    except Unreadable:
+        run = None
+    return replace(occurrence, started_by=run.triggering_user, note=run.note) if run else occurrence
 
 
 def _reason(graph: Graph, lead: Root, nodes: list[Node]) -> str | None:
@@ -113,68 +190,32 @@ def _reason(graph: Graph, lead: Root, nodes: list[Node]) -> str | None:
     return "upstream_slow" if any(ti.is_external_sensor for ti in held) else "hung"
 
 
-def _why_withheld(
-    deployment: Deployment, lead: Root, blocks: tuple[Blocked, ...]
-) -> Message | None:
-    if lead.unreadable:
-        return Message("withheld.evidence_unreadable", error=lead.unreadable)
-    name = lead.subject.name
-    if (lead.instance or lead.run) and deployment.dag(name).removed and name not in deployment.dags:
-        return Message("withheld.dag_unlisted")
-    if lead.subject.scope == "task":
-        try:
-            deployment.ask(TasksOf(name))
-        except Unreadable as error:
-            return Message("withheld.owner_unreadable", error=str(error))
+def _why_withheld(deployment: Deployment, finding: Finding, lead: Root) -> Message | None:
     if lead.reason in ("paused", "removed") and lead.subject not in deployment.recorded_runs:
-        dags = (deployment.dag(blocked.dag_id) for blocked in blocks)
+        dags = (deployment.dag(blocked.dag_id) for blocked in finding.blocks)
         if all(dag.paused or dag.removed for dag in dags):
             return Message("withheld.frozen", state=lead.reason)
     return None
 
 
-def _with_what_it_blocks(deployment: Deployment, finding: Finding) -> Finding:
+def _with_what_it_blocks(deployment: Deployment, finding: Finding, *, keeps_owner: bool) -> Finding:
     """It takes the highest tier that it blocks. If it is muted, it goes to whom it blocks."""
     tasks = [TaskKey(blocked.dag_id, blocked.task_id or "") for blocked in finding.blocks]
-    policies = [policy for _, policy in for_each(tasks, deployment.owner_and_policy)]
+    policies = for_each(tasks, lambda task: deployment.policy(*task))
     triaged = [(b, p) for b, p in zip(finding.blocks, policies, strict=True) if not p.mute]
-    tiers = filter(None, [finding.policy.tier, *(policy.tier for _, policy in triaged)])
-    others = [b.owner for b, _ in triaged if (b.dag_id, b.owner) != (finding.dag_id, finding.owner)]
-    if finding.policy.mute and others and finding.kind != "platform":
-        why = Message("verdict.muted_root", verdict=finding.verdict)
-        finding = replace(finding, owner=others[0], verdict=why)
-    policy = replace(finding.policy, tier=min(tiers, default=None), mute=False)
-    return replace(finding, policy=policy)
-
-
-def _with_context(deployment: Deployment, finding: Finding, lead: Root) -> Finding:
-    cause_of = deployment.cause_question(lead.instance) if lead.instance else None
-    details_of = DetailsOf(finding.dag_id) if finding.dag_id else None
-    with deployment.snapshot.along_with(filter(None, (cause_of, details_of))):
-        finding = _with_history(deployment, finding)
-    details = deployment.ask_or(details_of, None) if details_of else None
-    return replace(
-        finding,
-        cause=deployment.ask_or(cause_of, None) if cause_of else finding.cause,
-        notes=triage_notes(details.doc) if details else "",
-    )
-
-
-def _with_history(deployment: Deployment, finding: Finding) -> Finding:
-    if finding.subject.scope not in ("task", "runs"):
-        return finding
-    try:
-        successes = deployment.successes(finding.subject.name, finding.subject.task_id)
-    except Unreadable:
-        return finding
-    broken = {occurrence.logical_date for occurrence in finding.occurrences}
-    if finding.kind != "needs_clearing":
-        # Other map indexes of a failed run are no success of the task.
-        successes = [success for success in successes if success.logical_date not in broken]
-    last_broken = max(broken)
-    passes_later = any(success.logical_date > last_broken for success in successes)
-    return replace(
-        finding,
-        last_success=max(filter(None, (success.end_date for success in successes)), default=None),
-        passing_again=passes_later and finding.kind in ("failed", "run_failed"),
-    )
+    triaged.sort(key=lambda pair: pair[1].confidential)  # A public name can be said.
+    tier, tier_from = finding.policy.tier, None
+    for blocked, policy in triaged:
+        # An edge that cannot be dated lends no tier.
+        if policy.tier and policy.tier < (tier or _NO_TIER) and not blocked.unconfirmed:
+            tier, tier_from = (
+                policy.tier,
+                None if blocked.dag_id == finding.dag_id else blocked.dag_id,
+            )
+    if finding.policy.mute and finding.kind != "platform" and not keeps_owner:
+        own = finding.dag_id, deployment.owner(finding.dag_id or "", finding.task_id or "")
+        if others := [b.owner for b, _ in triaged if (b.dag_id, b.owner) != own]:
+            why = Message("verdict.muted_root", verdict=finding.verdict)
+            finding = replace(finding, owner=others[0], verdict=why)
+    policy = replace(finding.policy, tier=tier, mute=False)
+    return replace(finding, policy=policy, tier_from=tier_from)

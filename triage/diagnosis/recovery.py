@@ -3,7 +3,9 @@
 from collections.abc import Collection, Sequence
 
 from triage.airflow.facts import DagRun, TaskInstance, TaskKey
-from triage.model import RecordedRuns, Recovery, Subject
+from triage.diagnosis.stopped_assets import has_started_since
+from triage.model import RecordedRuns, Recovery, Subject, run_type_of
+from triage.snapshot.dependencies.assets import needs_assets
 from triage.snapshot.deployment import HISTORY_SPANS, Deployment
 from triage.snapshot.questions import Components, ImportErrors, TaskHistory, TasksOf
 from triage.snapshot.snapshot import all_of, for_each
@@ -16,13 +18,12 @@ def recorded_instances(deployment: Deployment, recorded: RecordedRuns) -> list[T
     scope, dag_id, task_id = recorded.subject
     if scope != "task":
         return []
-    dag = deployment.dag(dag_id)
-    # Even an unlisted DAG is asked for: one that this account may not read is not gone.
-    is_gone = (dag.removed and dag_id in deployment.dags) or not deployment.task(dag_id, task_id)
-    if is_gone and not deployment.import_error(dag):
+    history = TaskHistory(dag_id, task_id, min(recorded.first, deployment.now - HISTORY_SPANS[0]))
+    with deployment.snapshot.along_with([history]):
+        is_gone = deployment.what_is_gone(dag_id, task_id)
+    if is_gone:
         return []
-    since = min(recorded.first, deployment.now - HISTORY_SPANS[0])
-    ended = deployment.ask(TaskHistory(dag_id, task_id, since))
+    ended = deployment.ask(history)
     listed = [*ended, *deployment.red.get(dag_id, ()), *deployment.active.get(dag_id, ())]
     open_runs = [r for r in deployment.open_runs.get(dag_id, ()) if recorded.covers(r.logical_date)]
     for instances in for_each(open_runs, lambda run: deployment.in_run(run.key, [task_id])):
@@ -71,6 +72,9 @@ def _recovery(deployment: Deployment, subject: Subject) -> Recovery | None:
     if subject.scope == "runs":
         ranges = for_each(records, lambda recorded: recorded_dag_runs(deployment, recorded))
         return _if_green(deployment, subject, [run for runs in ranges for run in runs])
+    since = min(recorded.first for recorded in records)
+    if needs_assets(dag) and not has_started_since(deployment, dag.dag_id, since):
+        return None
     is_late = dag.next_due is not None and deployment.is_overdue(dag.next_due, dag.dag_id)
     is_queued = any(run.state == "queued" for run in deployment.open_runs.get(dag.dag_id, ()))
     return None if is_late or is_queued or dag.paused else Recovery(seen="runs")
@@ -82,11 +86,13 @@ def _if_green(
     states = {fact.state for fact in recorded} - {"removed"}
     if not states:
         return _GONE
-    if states <= {"success", "skipped"}:
+    green = {"success", "skipped", "removed"}
+    if states <= green:
         last = max((fact.end_date for fact in recorded if fact.end_date), default=None)
         return Recovery(seen="succeeded" if "success" in states else "skipped", at=last)
     task = TaskKey(subject.name, subject.task_id)
-    if deployment.policy(*task).latest_only:
+    run_types = {run_type_of(fact.key.run_id) for fact in recorded if fact.state not in green}
+    if all(deployment.policy(*task, run_type).latest_only for run_type in run_types):
         later = deployment.later_success(task, max(fact.logical_date for fact in recorded))
         return Recovery(seen="succeeded", at=later.end_date) if later else None
     return None

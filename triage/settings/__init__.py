@@ -3,6 +3,7 @@
 The meanings are not docstrings, because pydantic would read this source for them at every start.
 """
 
+import fnmatch
 import re
 from datetime import date, timedelta
 from os.path import expanduser
@@ -191,6 +192,10 @@ class BugzillaSettings(Section):
     )
 
 
+MATCHERS = ("dag", "task", "tag", "owner", "operator", "run_type")
+_RUN_TYPES = ("scheduled", "manual", "backfill", "asset_triggered", "dataset_triggered")
+
+
 class Rule(Section):
     """Changes how some tasks are treated. All its matchers must hold; later rules win."""
 
@@ -198,6 +203,10 @@ class Rule(Section):
     task: Names = Field((), description="Matches task ids by glob.")
     tag: Names = Field((), description="Matches DAG tags by glob.")
     owner: Names = Field((), description="Matches owners by glob, in any letter case.")
+    operator: Names = Field((), description="Matches the class names of operators by glob.")
+    run_type: Names = Field(
+        (), description="Matches `scheduled`, `manual`, `backfill` or `asset_triggered` runs."
+    )
     until: date | None = Field(None, description="The last day (UTC) on which the rule applies.")
     mute: bool | None = Field(
         None, description="File nothing, unless it blocks a DAG that is not muted."
@@ -226,10 +235,19 @@ class Rule(Section):
 
     @model_validator(mode="after")
     def _is_meaningful(self) -> Self:
-        if not (self.dag or self.task or self.tag or self.owner):
-            raise ValueError('needs one of dag, task, tag or owner (dag: "*" matches everything)')
-        if self.task and self.confidential is not None:
-            raise ValueError("confidential applies to whole DAGs, so it cannot go with task")
+        if not any(getattr(self, name) for name in MATCHERS):
+            names = f"{', '.join(MATCHERS[:-1])} or {MATCHERS[-1]}"
+            raise ValueError(f'needs one of {names} (dag: "*" matches everything)')
+        for name in ("task", "operator", "run_type"):
+            if getattr(self, name) and self.confidential is not None:
+                raise ValueError(f"confidential applies to whole DAGs, so it cannot go with {name}")
+        if self.run_type and self.needs_force is not None:
+            raise ValueError(
+                "needs_force applies to all of a task's runs, so it cannot go with run_type"
+            )
+        for glob in self.run_type:
+            if not fnmatch.filter(_RUN_TYPES, glob):
+                raise ValueError(f"run_type {glob!r} is none of {', '.join(_RUN_TYPES)}")
         return self
 
 

@@ -1,13 +1,15 @@
 """One Airflow deployment as the rules and the open bugs see it: the look-ups that all share."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
+from typing import Literal
 
 from triage.airflow.facts import Dag, DagRun, RunKey, Task, TaskInstance, TaskInstanceKey, TaskKey
 from triage.grouping import grouped
 from triage.model import Message, Policy, RecordedRuns, Subject
-from triage.rules import Rules, split_owners
+from triage.rules import Rules, describe, split_owners
 from triage.settings import Settings
 from triage.snapshot.questions import (
     ActiveInstances,
@@ -53,7 +55,8 @@ class Deployment:
         self.window_start = self.now - settings.lookback
         self.rules = Rules(settings, self.now.date())
         self.recorded_runs = grouped(recorded_runs, lambda recorded: recorded.subject)
-        self._policies: dict[tuple[str, str], Policy] = {}
+        self._policies: dict[tuple[str, str, str], Policy] = {}
+        self._confidential: dict[str, bool] = {}
 
     @property
     def dags(self) -> Mapping[str, Dag]:
@@ -66,13 +69,57 @@ class Deployment:
         else:
             details = self.ask(DetailsOf(dag_id))
             found = details.dag if details else self.dags.get(dag_id)
-        return found or Dag(dag_id=dag_id, removed=True)
+        if found and not found.is_subdag:
+            return found
+        return self._subdag(dag_id) or found or Dag(dag_id=dag_id, removed=True)
+
+    def _subdag(self, dag_id: str) -> Dag | None:
+        """Airflow 2 does not list a SubDAG. Its id is `<dag>.<task>`, and it is as its DAG is."""
+        parent_id = dag_id if self.snapshot.links.major == 2 else ""
+        while parent_id := parent_id.rpartition(".")[0]:
+            parent = self.dags.get(parent_id) or self._subdag(parent_id)
+            task = parent and self.tasks(parent_id).get(dag_id.removeprefix(f"{parent_id}."))
+            if parent and task and "SubDag" in task.operator:
+                return replace(
+                    parent,
+                    dag_id=dag_id,
+                    owners=tuple(split_owners(task.owner)),
+                    next_date=None,
+                    next_due=None,
+                    is_subdag=True,
+                    root_dag_id=parent.root_dag_id or parent_id,
+                )
+        return None
+
+    def is_listed(self, dag_id: str) -> bool:
+        """Say whether Airflow gives its tags and owners. It does for a removed DAG too."""
+        return self.dag(dag_id) != Dag(dag_id=dag_id, removed=True)
 
     def dags_in(self, file: str) -> list[Dag]:
-        return [dag for dag in self.dags.values() if dag.file == file]
+        return self._dags_by_file.get(file, [])
+
+    @cached_property
+    def _dags_by_file(self) -> Mapping[str, list[Dag]]:
+        return grouped(self.dags.values(), lambda dag: dag.file)
 
     def task(self, dag_id: str, task_id: str) -> Task | None:
         return (self.ask(TasksOf(dag_id)) or {}).get(task_id)
+
+    def tasks(self, dag_id: str) -> Mapping[str, Task]:
+        """Return the DAG's tasks, or none if they cannot be read, for what can do without them."""
+        return self.ask_or(TasksOf(dag_id), None) or {}
+
+    def what_is_gone(self, dag_id: str, task_id: str) -> Literal["DAG", "task"] | None:
+        """Say which of the two no longer exists. A file that fails to import removes neither."""
+        dag = self.dag(dag_id)
+        try:
+            # Even an unlisted DAG is asked for: one that this account may not read is not gone.
+            tasks = None if dag.removed and self.is_listed(dag_id) else self.ask(TasksOf(dag_id))
+            if (tasks and task_id in tasks) or self.import_error(dag):
+                return None
+        except Unreadable:
+            return None
+        return "DAG" if tasks is None else "task"
 
     def run(self, key: RunKey) -> DagRun | None:
         return self.snapshot.runs.get(key) or self.ask(RunNamed(key))
@@ -142,11 +189,16 @@ class Deployment:
         return [run for run in history if run.state == "success"]
 
     def task_successes(self, dag_id: str, task_id: str) -> list[TaskInstance]:
+        found = (ti for ti in self.task_history(dag_id, task_id) if ti.state == "success")
+        return sorted(found, key=lambda ti: ti.logical_date)
+
+    def task_history(self, dag_id: str, task_id: str) -> Sequence[TaskInstance]:
+        """Return the task's instances that ended lately, or else as far back as a success."""
         for span in HISTORY_SPANS:
             history = self.ask(TaskHistory(dag_id, task_id, self.now - span))
-            if found := [ti for ti in history if ti.state == "success"]:
+            if any(ti.state == "success" for ti in history):
                 break
-        return sorted(found, key=lambda ti: ti.logical_date)
+        return history
 
     def later_success(self, task: TaskKey, logical_date: datetime) -> TaskInstance | DagRun | None:
         later = (found for found in self.successes(*task) if found.logical_date > logical_date)
@@ -159,27 +211,33 @@ class Deployment:
         return None
 
     def owner(self, dag_id: str, task_id: str = "") -> str:
-        if task_id and (task := self.task(dag_id, task_id)):
-            return ", ".join(split_owners(task.owner)) or DEFAULT_OWNER
+        """Return the task's, or its DAG's if the task is gone or cannot be read."""
+        if task_id and (task := self.tasks(dag_id).get(task_id)):
+            owner = ", ".join(split_owners(task.owner)) or DEFAULT_OWNER
+            if owner != DEFAULT_OWNER or not self.dag(dag_id).is_subdag:
+                return owner
         dag = self.dag(dag_id)
         return owner_of([dag if dag.owners else self.dags.get(dag_id, dag)])
 
-    def policy(self, dag_id: str, task_id: str = "") -> Policy:
-        if (dag_id, task_id) not in self._policies:
-            tags, owner = self.dag(dag_id).tags, self.owner(dag_id, task_id)
-            self._policies[dag_id, task_id] = self.rules.policy(dag_id, tags, owner, task_id)
-        return self._policies[dag_id, task_id]
+    def policy(self, dag_id: str, task_id: str = "", run_type: str = "") -> Policy:
+        key = dag_id, task_id, run_type
+        if key not in self._policies:
+            self._policies[key] = self.rules.policy(*self._what_rules_match(*key))
+        return self._policies[key]
 
     def owner_and_policy(self, task: TaskKey) -> tuple[str, Policy]:
-        """Return the task's, or its DAG's if the DAG's tasks cannot be read."""
-        try:
-            return self.owner(*task), self.policy(*task)
-        except Unreadable:
-            return owner_of([self.dag(task.dag_id)]), self.policy(task.dag_id)
+        return self.owner(*task), self.policy(*task)
 
-    def rule_that_set(self, effect: str, task: TaskKey) -> Message:
-        owner, tags = self.owner_and_policy(task)[0], self.dag(task.dag_id).tags
-        return self.rules.describe(effect, task.dag_id, tags, owner, task.task_id)
+    def rule_that_set(self, effect: str, task: TaskKey, run_type: str = "") -> Message:
+        rules = self.rules.matching(*self._what_rules_match(*task, run_type))
+        return describe([rule for rule in rules if getattr(rule, effect) is not None][-1])
+
+    def _what_rules_match(
+        self, dag_id: str, task_id: str, run_type: str
+    ) -> tuple[str, Sequence[str], str, str, str, str, str | None]:
+        dag, task = self.dag(dag_id), self.tasks(dag_id).get(task_id) if task_id else None
+        owner, operator = self.owner(dag_id, task_id), task.operator if task else ""
+        return dag_id, dag.tags, owner, task_id, operator, run_type, dag.root_dag_id
 
     def is_overdue(self, since: datetime, dag_id: str, task_id: str = "") -> bool:
         """Say whether a wait since then is past `stuck_after`. A short one needs no request."""
@@ -192,11 +250,21 @@ class Deployment:
         return any(runs.covers(logical_date) for runs in self.recorded_runs.get(subject, ()))
 
     def is_confidential(self, dag_id: str) -> bool:
-        dag = self.dag(dag_id)
-        owners = dag.owners
-        if not owners and not dag.removed:
-            owners = tuple(task.owner for task in (self.ask(TasksOf(dag_id)) or {}).values())
-        return self.rules.policy(dag_id, dag.tags, ", ".join(owners)).confidential
+        """A DAG that this account cannot see is judged by its name."""
+        if dag_id not in self._confidential:
+            dag = self.dag(dag_id)
+            owners = dag.owners
+            if not owners and not dag.removed:
+                owners = tuple(task.owner for task in self.tasks(dag_id).values())
+            policy = self.rules.policy(
+                dag_id, dag.tags, ",".join(owners), parent_id=dag.root_dag_id
+            )
+            self._confidential[dag_id] = policy.confidential
+        return self._confidential[dag_id]
+
+    @cached_property
+    def has_confidential_dags(self) -> bool:
+        return any(map(self.is_confidential, self.dags))
 
     def stopped(self, component: str) -> tuple[Subject, ...]:
         """Return the component's subject if it has stopped, and otherwise nothing."""

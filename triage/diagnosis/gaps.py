@@ -1,0 +1,89 @@
+"""Decides what a gap holds back: only what rests on it, and nothing for ever."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from triage.diagnosis.steps import Root
+from triage.grouping import grouped
+from triage.model import Finding, Gap, Message, Scope, Subject
+from triage.snapshot.deployment import Deployment
+from triage.snapshot.questions import Components, DetailsOf, FailedRuns, ImportErrors, TasksOf
+from triage.snapshot.snapshot import Question, Unreadable
+
+# How long a finding waits for evidence that Airflow fails to give, before it is filed without.
+PATIENCE = timedelta(days=2)
+
+
+def withhold_unreadable(
+    deployment: Deployment, findings: list[Finding], roots: Mapping[Subject, Collection[Root]]
+) -> list[Finding]:
+    """Withhold what may be another finding's victim, and at first whatever has no evidence."""
+    waited_since = deployment.now - min(PATIENCE, deployment.settings.lookback / 2)
+    unreadable = {s for s, its_roots in roots.items() if all(r.unreadable for r in its_roots)}
+    broken_dags = {subject.name for subject in roots.keys() - unreadable}
+
+    def checked(finding: Finding) -> Finding:
+        if finding.subject not in unreadable:
+            return finding
+        its_roots = roots[finding.subject]
+        is_victim = any(not broken_dags.isdisjoint(_may_wait_for(root)) for root in its_roots)
+        if finding.since < waited_since and not is_victim:
+            return finding
+        error = next(iter(its_roots)).unreadable
+        return replace(finding, withheld=Message("withheld.evidence_unreadable", error=error))
+
+    return list(map(checked, findings))
+
+
+def uncertain_subjects(
+    deployment: Deployment,
+    gaps: Collection[Gap],
+    roots: Iterable[Root],
+    subjects: Iterable[Subject],
+) -> frozenset[Subject]:
+    """Return the subjects about which one of these gaps may hide something."""
+    if not gaps:
+        return frozenset()
+    lists: dict[Scope, Question[Any]] = {
+        "file": ImportErrors(),
+        "platform": Components(),
+        "runs": FailedRuns(deployment.window_start),
+    }
+    errors = {scope: _error_of(deployment, question) for scope, question in lists.items()}
+    # A DAG's tasks and details give owners and notes, and say nothing of what is red.
+    context = (ask(gap.dag_id) for gap in gaps if gap.dag_id for ask in (TasksOf, DetailsOf))
+    accounted_for = {*errors.values(), *(_error_of(deployment, question) for question in context)}
+    by_dag = grouped((gap for gap in gaps if gap.error not in accounted_for), lambda g: g.dag_id)
+    # What could not be traced may have been left red by whatever it waits for.
+    awaited = {dag_id for root in roots if root.unreadable for dag_id in _may_wait_for(root)}
+
+    def is_uncertain(subject: Subject) -> bool:
+        if errors.get(subject.scope):
+            return True
+        if subject.scope in ("file", "platform"):
+            return False
+        own = any(gap.task_id in ("", subject.task_id) for gap in by_dag[subject.name])
+        return own or bool(by_dag[""]) or subject.name in awaited
+
+    return frozenset(filter(is_uncertain, subjects))
+
+
+def _may_wait_for(root: Root) -> set[str]:
+    """Return the DAGs in which the cause of an untraced root may lie."""
+    instance = root.instance
+    if instance and instance.target:
+        return {instance.target.dag_id}
+    if instance and instance.trigger_dag_id:
+        return {instance.trigger_dag_id}
+    return set() if instance and instance.state == "failed" else {root.subject.name}
+
+
+def _error_of(deployment: Deployment, question: Question[Any]) -> str | None:
+    try:
+        if deployment.snapshot.has_fetched(question):
+            deployment.ask(question)
+    except Unreadable as error:
+        return str(error)
+    return None
