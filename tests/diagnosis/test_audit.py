@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.fake_airflow.assets import Alias, Assets
 from tests.fake_airflow.world import DAY
 from triage.snapshot.schedules import runs_between
 
@@ -18,9 +19,6 @@ def risks(triage, **options):
 def test_a_dag_that_was_never_unpaused_says_what_unpausing_starts(
     triage, airflow, world, catchup, runs
 ):
-    world.dag("was_running").task("work")
-    world.play()
-    world.dags["was_running"].paused = True
     due = world.now.replace(hour=0, minute=0, second=0, microsecond=0) - 9 * DAY
     world.dag("forgotten", paused=True, catchup=catchup, next_date=due, next_due=due).task("work")
 
@@ -29,6 +27,48 @@ def test_a_dag_that_was_never_unpaused_says_what_unpausing_starts(
     assert {key: each["catch_up_runs"] for key, each in found.items()} == {
         ("never_unpaused", "forgotten"): runs
     }
+
+
+def test_a_paused_dag_that_misses_runs_says_when_it_last_ran(triage, airflow, world):
+    world.dag("ancient").task("work")
+    world.play(days_ago=200).dags["ancient"].paused = True
+    world.dag("recent").task("work")
+    world.dag("finished", end_date=world.now - 30 * DAY).task("work")
+    world.dag("parked", tags=["triage/no_triage"]).task("work")
+    for dag in world.play(days_ago=20).dags.values():
+        dag.paused = True
+
+    found = {key: each["last_run"] and each["last_run"][:10] for key, each in risks(triage).items()}
+
+    assert found == {
+        ("left_paused", "ancient"): None,
+        ("left_paused", "recent"): str((world.now - 20 * DAY).date()),
+    }
+    assert "It has not run for over 100d" in triage("audit").out
+
+
+def test_an_asset_that_nothing_has_updated_is_named_with_the_nearest(triage, airflow, world):
+    assets = Assets(world)
+    for name in ("orders", "failing", "skipping"):
+        world.dag(name).task("make")
+        assets.outlet(f"{name}.make", name)
+    for name in ("orders", "ordres", "failing", "skipping", "by_api", Alias("exports")):
+        assets.consumer(f"on_{getattr(name, 'name', name)}", name).task("use")
+    world.breaks("failing.make")
+    world.breaks("skipping.make", state="skipped")
+    assets.update("by_api")
+    world.play()
+
+    found = {
+        dag_id: (each["asset"], each["nearest"]) for (_, dag_id), each in risks(triage).items()
+    }
+
+    assert found == {
+        "on_ordres": ("ordres", "orders"),
+        "on_skipping": ("skipping", None),
+        "on_exports": ("exports", None),
+    }
+    assert "Did you mean orders?" in " ".join(triage("audit").out.split())
 
 
 def test_a_first_run_that_is_not_due_says_when_it_is(triage, airflow, world):

@@ -1,10 +1,13 @@
 """`triage explain`."""
 
+import gzip
 import io
+from urllib.parse import quote
 
 import pytest
 
-from tests.fake_airflow import story
+from tests.fake_airflow import URL, story
+from tests.fake_airflow.assets import Assets
 
 SECRET = "hunter2-Zq81xk"
 LOG = f"Traceback (most recent call last):\nPermissionError: postgres://etl:{SECRET}@db/x refused\n"
@@ -82,6 +85,10 @@ def test_a_run_that_passed_has_no_root(triage, airflow, world):
         (["ingest", "load", "--run", "never"], "has no run never; its latest is scheduled__"),
         (["--log", "absent.log"], "cannot read absent.log"),
         ([], "give either"),
+        ([f"{URL}/home"], "that link names no DAG"),
+        ([f"{URL}/dags/ingest/grid"], "name a task"),
+        ([f"{URL}/log?dag_id=ingest&task_id=load&execution_date=soon"], "is no date"),
+        ([f"{URL}/log?dag_id=ingest&task_id=load&execution_date=2001-02-03"], "has no run at"),
     ],
 )
 def test_bad_input_is_named(triage, airflow, arguments, message):
@@ -89,6 +96,89 @@ def test_bad_input_is_named(triage, airflow, arguments, message):
 
     assert (result.status, result.out) == (2, "")
     assert message in result.err
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/dags/ingest/grid?dag_run_id={run}&task_id=load&tab=logs",
+        "/dags/ingest/runs/{run}/tasks/load",
+        "/dags/ingest/runs/{run}",
+        "/log?dag_id=ingest&task_id=load&execution_date={date}",
+    ],
+)
+def test_a_pasted_link_gives_the_task_and_the_run(triage, airflow, world, path):
+    run = world.play(days_ago=0).find("ingest.load")[-2].run
+    link = URL + path.format(run=quote(run.run_id), date=run.logical_date.isoformat())
+
+    result = triage("explain", link, "--format", "json")
+
+    assert (result.json["task_id"], result.json["run_id"], result.err) == ("load", run.run_id, "")
+
+
+def test_a_link_to_another_airflow_is_pointed_out(triage, airflow):
+    result = triage("explain", "https://staging.example.com/dags/ingest/tasks/load")
+
+    assert "The link is to staging.example.com" in result.err
+
+
+@pytest.mark.parametrize("task", ["extract", "combine"])
+def test_each_cause_comes_with_its_own_index_and_arguments(triage, airflow, world, task):
+    regions = {"templated": {"region": lambda ti: ("emea", "apac", "amer")[ti.map_index]}}
+    world.dag("sales").task("extract", mapped=3, **regions).task("combine", after=["extract"])
+    world.breaks("sales.extract", "PermissionError: 403 Forbidden")
+    odd_one = world.play(days_ago=0).find("sales.extract")[1]
+    world.scheduler.set_state(odd_one, "failed", "ValueError: no float")
+    del odd_one.logs[1][-2]
+
+    roots = triage("explain", "sales", task, "--format", "json").json["roots"]
+
+    assert {
+        root["cause"]["line"]: (root["map_index"], root["rendered_fields"]["region"])
+        for root in roots
+    } == {"PermissionError: 403 Forbidden": (0, "emea"), "ValueError: no float": (1, "apac")}
+    assert "of map index 1" in triage("explain", "sales", task).out
+
+
+def test_a_guess_is_called_unconfirmed(triage, airflow, world):
+    """The DAG has changed shape, so only a guess leads from this task to the failed one."""
+    world.dags["ingest"].tasks["publish"].after = []
+
+    (root,) = triage("explain", "ingest", "publish", "--format", "json").json["roots"]
+
+    assert [link["unconfirmed"] for link in root["chain"]] == [False, True]
+    assert root["unconfirmed"]
+    assert "ingest.load: failed (unconfirmed)" in triage("explain", "ingest", "publish").out
+
+
+def test_a_consumer_whose_last_run_passed_is_traced_through_its_assets(triage, airflow, world):
+    assets = Assets(world)
+    assets.outlet("ingest.publish", "s3://signups")
+    assets.consumer("digest", "s3://signups").task("make")
+    assets.outlet("digest.make", "s3://digest")
+    assets.consumer("mail", "s3://digest").task("send")
+    assets.consumer("misspelt", "s3://singups").task("use")
+    assets.update("s3://digest")
+    world.settle()
+
+    result = triage("explain", "mail", "send", "--format", "json").json
+
+    assert (result["state"], result["lacks"]) == (None, ["s3://digest"])
+    assert [(link["dag_id"], link["task_id"]) for link in result["roots"][0]["chain"]] == [
+        ("mail", None),
+        ("digest", None),
+        ("ingest", "publish"),
+        ("ingest", "load"),
+    ]
+    assert [each["state"] for each in result["history"]] == ["success"]
+    assert "nothing is set to update" in " ".join(triage("explain", "misspelt.use").out.split())
+
+
+@pytest.mark.parametrize("saved", [gzip.compress(LOG.encode()), LOG.encode("utf-16")])
+def test_a_saved_log_may_be_compressed_or_in_utf_16(triage, tmp_path, saved):
+    (tmp_path / "task.log").write_bytes(saved)
+
+    assert "Cause    PermissionError" in triage("explain", "--log", "task.log").out
 
 
 def test_a_saved_log_needs_no_server_or_settings(triage, tmp_path, monkeypatch):

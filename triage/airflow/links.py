@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime
-from urllib.parse import quote, urlencode, urlsplit
+from typing import NamedTuple
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from triage.airflow.facts import RunKey, TaskInstanceKey
 
@@ -14,6 +15,48 @@ _OWN_PATH = re.compile(
     r"|rendered-templates|dag-dependencies|connections|variables|providers?|plugins?"
     r"|configs|configuration|redoc|docs)/?$"
 )
+
+# The paths of Airflow 3's pages, of Airflow 2's grid, and of both APIs.
+_IDS_IN_PATH = re.compile(
+    r"/dags/(?P<dag_id>[^/]+)(?:/(?:runs|dagRuns)/(?P<dag_run_id>[^/]+))?"
+    r"(?:/(?:tasks|taskInstances)/(?!group/[^/]+$)(?P<task_id>[^/]+)"
+    r"(?:/mapped/(?P<map_index>\d+))?)?"
+)
+
+
+class Page(NamedTuple):
+    """What the address of one of Airflow's pages names. What it leaves out is empty."""
+
+    base: str
+    dag_id: str
+    task_id: str
+    run_id: str
+    logical_date: str  # Airflow 2's older pages name a run by this.
+    map_index: int
+
+
+def read_link(pasted: str) -> Page | None:
+    """Read the address of a page of either version. Return None if it is no address."""
+    pasted = pasted.strip("<>`'\" \n")
+    if not re.match(r"(?i)https?://[^/]", pasted):
+        return None
+    try:
+        parts = urlsplit(pasted)
+    except ValueError:
+        return None
+    # A plus sign before a time zone often arrives unescaped, and would be read as a space.
+    names = dict(parse_qsl(re.sub(r"\+(?=\d\d(:|%3A)\d\d)", "%2B", parts.query)))
+    if in_path := _IDS_IN_PATH.search(parts.path):
+        names |= {name: unquote(text) for name, text in in_path.groupdict().items() if text}
+    index = names.get("map_index", "")
+    return Page(
+        base=base_url(pasted),
+        dag_id=names.get("dag_id", ""),
+        task_id=names.get("task_id", ""),
+        run_id=names.get("dag_run_id") or names.get("run_id", ""),
+        logical_date=names.get("execution_date", ""),
+        map_index=int(index) if index.isdecimal() else -1,
+    )
 
 
 def base_url(pasted: str) -> str:

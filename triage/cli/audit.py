@@ -16,7 +16,7 @@ def audit(form: TextOrJson = PlainFormat.text, config: Config = None) -> None:
     """Show what is set up to go wrong, before it does."""
     settings = console.begin(config)
     with ExitStack() as stack, console.progress("Connecting"):
-        tracker = stack.enter_context(bugzilla.connect(settings)) if settings.bugzilla.url else None
+        tracker = stack.enter_context(bugzilla.connect_to_read(settings))
         fetcher = Fetcher(stack.enter_context(connect(settings)), settings)
         found = fetcher.evaluate(lambda snapshot: audit_airflow(snapshot, settings))
         working = tracker.accounts if tracker else set

@@ -1,8 +1,8 @@
 """`triage explain`: why one task is red or waiting, or why a saved log failed."""
 
+import logging
 import sys
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -16,16 +16,20 @@ from triage.diagnosis.explain import Explanation, explain_task
 from triage.errors import ServerError, UsageError
 from triage.filing import BugSummary, read_known_bugs
 from triage.logs import diagnose_log
+from triage.logs.saved import read_saved_log
 from triage.model import Subject
 from triage.reporting.explanation import render_cause, render_explanation
 from triage.settings import Settings
 from triage.snapshot.fetcher import Fetcher
+from triage.snapshot.names import other_host
 
-_CHUNK_BYTES = 256 * 1024
+logger = logging.getLogger(__name__)
 
 
 def explain(
-    dag: Annotated[str | None, typer.Argument(help="The DAG, or `dag.task`.")] = None,
+    dag: Annotated[
+        str | None, typer.Argument(help="The DAG, `dag.task`, or a link to Airflow.")
+    ] = None,
     task: Annotated[str | None, typer.Argument(help="The task.")] = None,
     run: Annotated[
         str | None,
@@ -48,11 +52,13 @@ def explain(
         raise UsageError("give either a DAG and a task, or --log FILE")
     settings = console.begin(config, lookback=lookback, stuck_after=stuck_after)
     with console.progress("Connecting"), connect(settings) as airflow:
+        if host := other_host(dag, airflow.links):
+            logger.warning("The link is to %s, but this reads %s.", host, airflow.links.base)
         fetcher = Fetcher(airflow, settings)
         found = fetcher.evaluate(lambda snapshot: explain_task(snapshot, settings, dag, task, run))
         bugs, problems = {}, [gap.error for gap in found.gaps]
         try:
-            bugs = _bugs(found, settings) if settings.bugzilla.url else {}
+            bugs = _bugs(found, settings)
         except ServerError as error:
             problems.append(str(error))
     console.emit(render_explanation(found, bugs, form, settings))
@@ -60,7 +66,9 @@ def explain(
 
 
 def _bugs(explanation: Explanation, settings: Settings) -> dict[Subject, BugSummary]:
-    with bugzilla.connect(settings) as tracker:
+    with bugzilla.connect_to_read(settings) as tracker:
+        if not tracker:
+            return {}
         known = read_known_bugs(tracker, settings, explanation.now)
     subjects = [explanation.subject, *(root.finding.subject for root in explanation.roots)]
     return {subject: bug for subject in subjects if (bug := known.bug_for(subject))}
@@ -71,7 +79,7 @@ def _explain_log(log: Path, form: PlainFormat, config: Path | None) -> None:
     try:
         with ExitStack() as stack:
             file = sys.stdin.buffer if str(log) == "-" else stack.enter_context(log.open("rb"))
-            cause = diagnose_log(iter(partial(file.read, _CHUNK_BYTES), b""), settings.patterns)
+            cause = diagnose_log(read_saved_log(file), settings.patterns)
     except OSError as error:
         raise UsageError(f"cannot read {log}: {error.strerror}") from None
     console.emit(render_cause(cause, form, settings))

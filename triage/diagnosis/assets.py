@@ -10,7 +10,7 @@ from triage.airflow.facts import Dag, TaskInstance, TaskInstanceKey, TaskKey
 from triage.diagnosis.steps import Node, Root, Step, keys
 from triage.diagnosis.stopped_assets import Stop, StopFinder, last_start
 from triage.grouping import grouped, reachable
-from triage.model import Gap, Message, Subject
+from triage.model import Gap, Message, Subject, run_type_of
 from triage.snapshot.dependencies.assets import (
     AssetIndex,
     Condition,
@@ -268,8 +268,7 @@ def _node(dag_id: str) -> Subject:
 
 
 def _is_automatic(instance: TaskInstance) -> bool:
-    prefixes = "scheduled__", "asset_triggered__", "dataset_triggered__"
-    return instance.key.run_id.startswith(prefixes)
+    return run_type_of(instance.key.run_id) not in ("manual", "backfill")
 
 
 def _producers_first(above: Mapping[str, list[str]]) -> Iterator[str]:

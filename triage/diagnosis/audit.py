@@ -3,13 +3,15 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from itertools import chain
 from statistics import median_low
 from typing import Any, NamedTuple
 
-from triage.airflow.facts import Dag, DagRun, TaskInstance
+from triage.airflow.facts import Dag, DagRun, TaskInstance, TaskKey
 from triage.model import Gap, Message
 from triage.settings import Settings
+from triage.snapshot.dependencies.assets import AssetIndex, Input
 from triage.snapshot.deployment import HISTORY_SPANS, Deployment
 from triage.snapshot.questions import DetailsOf, HasRun, RunHistory, TaskHistory, TasksOf
 from triage.snapshot.schedules import MOST_COUNTED, runs_between
@@ -48,7 +50,10 @@ def audit_airflow(snapshot: Snapshot, settings: Settings) -> Audit:
         for dag in deployment.dags.values()
         if not dag.removed and not deployment.policy(dag.dag_id).mute
     ]
-    risks = all_of(dags, lambda dag: (_never_unpaused if dag.paused else _live)(deployment, dag))
+    checks = [partial(_paused if dag.paused else _live, deployment, dag) for dag in dags]
+    index = AssetIndex(deployment)
+    checks += [partial(_never_updated, index, dag) for dag in dags if not dag.paused]
+    risks = all_of(checks, lambda check: check())
     owners: dict[str, list[str]] = {}
     for dag in dags:
         for owner in () if dag.paused else dag.owners:
@@ -81,9 +86,50 @@ def _risk(deployment: Deployment, dag: Dag, message: Message, **facts: Any) -> l
     return [Risk(dag_id=dag.dag_id, owner=owner, message=message, facts=facts)]
 
 
-def _never_unpaused(deployment: Deployment, dag: Dag) -> list[Risk]:
-    if deployment.ask(HasRun(dag.dag_id)):
+def _never_updated(index: AssetIndex, dag: Dag) -> list[Risk]:
+    """Find the assets in the DAG's schedule that have had no update, and have none coming."""
+    deployment = index.deployment
+
+    def only_skips(task: TaskKey) -> bool:
+        history = deployment.ask(TaskHistory(*task, deployment.now - HISTORY_SPANS[-1]))
+        return {ti.state for ti in history} == {"skipped"}
+
+    def check(needed: Input) -> list[Risk]:
+        if not needed.name or any(asset.last_updated for asset in needed.assets):
+            return []
+        producers = [t for t in index.producers(needed) if not deployment.dag(t.dag_id).removed]
+        if not all(for_each(producers, only_skips)) or index.events(needed):
+            return []
+        nearest = None if producers else index.nearest_name(needed)
+        message = Message(
+            "audit.asset_never_updated",
+            asset=needed.name,
+            is_alias=needed.is_alias,
+            skipped=list(map(str, producers)),
+            nearest=nearest,
+        )
+        return _risk(deployment, dag, message, asset=needed.name, nearest=nearest)
+
+    return all_of(index.inputs(dag), check)
+
+
+def _paused(deployment: Deployment, dag: Dag) -> list[Risk]:
+    """Airflow does not say when or why a DAG was paused, so any that misses runs is listed."""
+    for span in HISTORY_SPANS:
+        if runs := deployment.runs_since(dag.dag_id, deployment.now - span):
+            break
+    if not runs and not deployment.ask(HasRun(dag.dag_id)):
+        return _never_unpaused(deployment, dag)
+    if dag.next_due is None and not dag.asset_scheduled:
         return []
+    last_run = max((run.began for run in runs), default=None)
+    idle = deployment.now - last_run if last_run else HISTORY_SPANS[-1]
+    tier = deployment.policy(dag.dag_id).tier
+    message = Message("audit.left_paused", last_run=last_run, idle=idle, tier=tier)
+    return _risk(deployment, dag, message, last_run=last_run)
+
+
+def _never_unpaused(deployment: Deployment, dag: Dag) -> list[Risk]:
     details, now = deployment.ask(DetailsOf(dag.dag_id)), deployment.now
     count: int | None = 0
     catches_up_from = None

@@ -45,6 +45,7 @@ def _as_json(
         "owner": explanation.owner,
         "run_id": instance.key.run_id if instance else None,
         "state": instance.state if instance else None,
+        "lacks": explanation.lacks,
         "bug": bug_id(explanation.subject),
         "roots": [
             finding_json(root.finding, wording_in(settings.templates))
@@ -52,6 +53,8 @@ def _as_json(
                 "dag_id": root.finding.dag_id,
                 "owner": root.finding.owner,
                 "chain": [asdict(link) for link in root.chain],
+                "unconfirmed": root.unconfirmed,
+                "map_index": root.instance.key.map_index if root.instance else None,
                 "rendered_fields": dict(root.fields),
                 "xcom_keys": root.xcom_keys,
                 "bug": bug_id(root.finding.subject),

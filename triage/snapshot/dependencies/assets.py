@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from itertools import chain
 from typing import Literal
@@ -147,6 +148,12 @@ class AssetIndex:
         if any(asset.aliases for asset in needed.assets):
             found |= {event.source.task for event in self.events(needed) if event.source}
         return sorted(found)
+
+    def nearest_name(self, needed: Input) -> str | None:
+        """Return the name most like its own, among the assets or aliases that something makes."""
+        made = (asset for asset in self.assets if asset.producers or asset.last_updated)
+        names = map(redact, self._by_alias) if needed.is_alias else (asset.title for asset in made)
+        return next(iter(get_close_matches(needed.name, list(names), n=1, cutoff=0.5)), None)
 
     def will_start(self, tasks: Iterable[TaskKey]) -> dict[str, list[str]]:
         """Return the DAGs that start once these tasks succeed, each with the assets that do it.
