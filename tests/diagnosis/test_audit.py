@@ -71,6 +71,19 @@ def test_an_asset_that_nothing_has_updated_is_named_with_the_nearest(triage, air
     assert "Did you mean orders?" in " ".join(triage("audit").out.split())
 
 
+def test_work_that_can_never_start_is_named_before_any_run(triage, airflow, world):
+    dag = world.dag("crunch", schedule=None).task("fine")
+    dag.task("left", pool="default_pol").task("right", pool="default_pol")
+
+    (risk,) = risks(triage).values()
+
+    assert (risk["check"], risk["reason"]) == ("never_starts", "no_such_pool")
+    assert risk["task_ids"] == ["left", "right"]
+    assert "default_pol" in triage("audit").out
+    assert "default_pol" in triage("explain", "crunch", "left").out
+    assert "default_pol" not in triage("explain", "crunch", "fine").out
+
+
 def test_a_first_run_that_is_not_due_says_when_it_is(triage, airflow, world):
     world.dag("rare").task("work")
     world.play(days_ago=200)

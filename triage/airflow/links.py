@@ -45,7 +45,7 @@ def read_link(pasted: str) -> Page | None:
     except ValueError:
         return None
     # A plus sign before a time zone often arrives unescaped, and would be read as a space.
-    names = dict(parse_qsl(re.sub(r"\+(?=\d\d(:|%3A)\d\d)", "%2B", parts.query)))
+    names = dict(parse_qsl(re.sub(r"(?<=\d)\+(?=\d\d(:|%3A)\d\d)", "%2B", parts.query)))
     if in_path := _IDS_IN_PATH.search(parts.path):
         names |= {name: unquote(text) for name, text in in_path.groupdict().items() if text}
     index = names.get("map_index", "")

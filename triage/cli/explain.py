@@ -3,8 +3,9 @@
 import logging
 import sys
 from contextlib import ExitStack
+from io import BufferedReader, RawIOBase
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -79,7 +80,9 @@ def _explain_log(log: Path, form: PlainFormat, config: Path | None) -> None:
     try:
         with ExitStack() as stack:
             file = sys.stdin.buffer if str(log) == "-" else stack.enter_context(log.open("rb"))
-            cause = diagnose_log(read_saved_log(file), settings.patterns)
+            cause = diagnose_log(
+                read_saved_log(BufferedReader(cast(RawIOBase, file))), settings.patterns
+            )
     except OSError as error:
         raise UsageError(f"cannot read {log}: {error.strerror}") from None
     console.emit(render_cause(cause, form, settings))

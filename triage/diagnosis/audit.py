@@ -9,6 +9,8 @@ from statistics import median_low
 from typing import Any, NamedTuple
 
 from triage.airflow.facts import Dag, DagRun, TaskInstance, TaskKey
+from triage.diagnosis.never_starts import obstacles_in
+from triage.grouping import grouped
 from triage.model import Gap, Message
 from triage.settings import Settings
 from triage.snapshot.dependencies.assets import AssetIndex, Input
@@ -52,7 +54,9 @@ def audit_airflow(snapshot: Snapshot, settings: Settings) -> Audit:
     ]
     checks = [partial(_paused if dag.paused else _live, deployment, dag) for dag in dags]
     index = AssetIndex(deployment)
-    checks += [partial(_never_updated, index, dag) for dag in dags if not dag.paused]
+    live = [dag for dag in dags if not dag.paused]
+    checks += [partial(_never_starts, deployment, dag) for dag in live]
+    checks += [partial(_never_updated, index, dag) for dag in live]
     risks = all_of(checks, lambda check: check())
     owners: dict[str, list[str]] = {}
     for dag in dags:
@@ -84,6 +88,21 @@ def unreachable_owners(
 def _risk(deployment: Deployment, dag: Dag, message: Message, **facts: Any) -> list[Risk]:
     owner = deployment.owner(dag.dag_id)
     return [Risk(dag_id=dag.dag_id, owner=owner, message=message, facts=facts)]
+
+
+def _never_starts(deployment: Deployment, dag: Dag) -> list[Risk]:
+    """Make one risk of all the tasks in the DAG that have the same obstacle."""
+    found = [
+        (task_id, obstacle)
+        for task_id, obstacle in obstacles_in(deployment, dag)
+        if not deployment.policy(dag.dag_id, task_id or "").mute
+    ]
+    risks = []
+    for obstacle, pairs in grouped(found, lambda pair: pair[1]).items():
+        task_ids = [task_id for task_id, _ in pairs if task_id]
+        message = Message("audit.never_starts", task_ids=task_ids, **obstacle._asdict())
+        risks += _risk(deployment, dag, message, reason=obstacle.verdict.name, task_ids=task_ids)
+    return risks
 
 
 def _never_updated(index: AssetIndex, dag: Dag) -> list[Risk]:

@@ -12,6 +12,7 @@ from triage.airflow.links import read_link
 from triage.diagnosis.assets import Flow
 from triage.diagnosis.findings import finding_of, worst_first
 from triage.diagnosis.graph import Graph
+from triage.diagnosis.never_starts import Obstacle, obstacles_in
 from triage.diagnosis.steps import Cleared, Node, Root, keys
 from triage.errors import UsageError
 from triage.grouping import grouped
@@ -60,6 +61,7 @@ class Explanation:
     instance: TaskInstance | None  # None if the task has no recent run, or lacks assets.
     lacks: tuple[str, ...]  # The assets for want of which its DAG does not start.
     harmless: Message | None  # Why its long wait is no problem.
+    obstacle: Obstacle | None  # What will keep it out of its next run.
     roots: tuple[ExplainedRoot, ...]
     history: tuple[TaskInstance, ...]  # The worst map index of each run, newest first.
     gaps: tuple[Gap, ...]
@@ -104,6 +106,10 @@ def explain_task(
             roots, _ = _roots_of(Graph(deployment), [Subject("schedule", dag_id)])
             if roots or supply.flow == Flow.DORMANT:
                 instance, lacks = None, supply.lacks
+    obstacle = None
+    if not (roots or lacks or run_id) and (not instance or instance.state == "success"):
+        found = obstacles_in(deployment, deployment.dag(dag_id))
+        obstacle = next((what for name, what in found if name in (None, task_id)), None)
     return Explanation(
         now=deployment.now,
         dag_id=dag_id,
@@ -112,6 +118,7 @@ def explain_task(
         instance=instance,
         lacks=lacks,
         harmless=harmless,
+        obstacle=obstacle,
         roots=tuple(sorted(roots, key=lambda root: worst_first(root.finding))),
         history=tuple(worst[:_HISTORY_RUNS]),
         gaps=tuple(sorted(snapshot.gaps)),
@@ -155,7 +162,7 @@ def _by_cause(
         return deployment.ask_or(question, None) if question else None
 
     # Logs are read from all along a long list, since neighbouring indexes tend to fail alike.
-    read = list(roots)[:: ceil(len(roots) / _MOST_LOGS)]
+    read = sorted(roots, key=repr)[:: ceil(len(roots) / _MOST_LOGS)]
     causes = dict(zip(read, for_each(read, cause_of), strict=True))
     parts = grouped(read, lambda node: (cause := causes[node]) and cause.fingerprint).values()
     max(parts, key=len).extend(node for node in roots if node not in causes)

@@ -37,7 +37,7 @@ def _as_json(
     def bug_id(subject: Subject) -> int | None:
         return bugs[subject].id if subject in bugs else None
 
-    instance = explanation.instance
+    instance, say = explanation.instance, wording_in(settings.templates)
     return {
         "complete": not explanation.gaps,
         "dag_id": explanation.dag_id,
@@ -46,9 +46,10 @@ def _as_json(
         "run_id": instance.key.run_id if instance else None,
         "state": instance.state if instance else None,
         "lacks": explanation.lacks,
+        "obstacle": " ".join(map(say, explanation.obstacle or ())) or None,
         "bug": bug_id(explanation.subject),
         "roots": [
-            finding_json(root.finding, wording_in(settings.templates))
+            finding_json(root.finding, say)
             | {
                 "dag_id": root.finding.dag_id,
                 "owner": root.finding.owner,
