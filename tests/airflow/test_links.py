@@ -53,7 +53,7 @@ def test_a_link_that_was_written_is_read_back(major):
 @pytest.mark.parametrize(
     ("path", "names"),
     [
-        ("/dags/a/grid?dag_run_id=at+00:00&task_id=t", ("a", "t", "at+00:00")),
+        ("/dags/a/grid?dag_run_id=T00:00+01:00&task_id=t", ("a", "t", "T00:00+01:00")),
         ("/dags/a/runs/r/tasks/t/xcom?try_number=2", ("a", "t", "r")),
         ("/dags/a/runs/r/tasks/group/g", ("a", "", "r")),
         ("/dags/a/runs", ("a", "", "")),
