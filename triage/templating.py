@@ -1,7 +1,8 @@
 """Finds and renders templates, and puts messages into words. A site's own folder comes first."""
 
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,7 @@ class Templates:
     def __init__(
         self, site_folder: Path | None = None, filters: Mapping[str, Callable[..., Any]] = {}
     ) -> None:
+        self._site_folder = site_folder
         self._folders = [*filter(None, [site_folder]), *_BUILT_IN]
         self._sentences: dict[str, Template] = {}
         self._wordings_in = cache(_read_toml)
@@ -48,23 +50,38 @@ class Templates:
         self._environment.filters.update(filters)
 
     def render(self, name: str, /, **variables: Any) -> str:
-        try:
+        with self._blaming(f"template {name}"):
             return self._environment.get_template(name).render(variables)
-        except TemplateError as error:
-            line = f", line {error.lineno}" if hasattr(error, "lineno") else ""
-            raise UsageError(f"template {name}{line}: {error.message}") from None
 
     def say(self, message: Message | None) -> str:
         """Return the message in words, as one line of plain text."""
         if message is None:
             return ""
-        try:
+        with self._blaming(f"message {message.code}"):
             if message.code not in self._sentences:
                 source = self._wording(message.code)
                 self._sentences[message.code] = self._environment.from_string(source)
             return " ".join(self._sentences[message.code].render(message.fields).split())
+
+    def check_messages(self) -> None:
+        """Compile the site's messages, some of which are needed only once writing has begun."""
+        for path in sorted(self._site_folder.glob("messages/*.toml")) if self._site_folder else ():
+            for name, source in self._wordings_in(path).items():
+                with self._blaming(f"message {path.stem}.{name}"):
+                    self._environment.from_string(str(source))
+
+    @contextmanager
+    def _blaming(self, culprit: str) -> Iterator[None]:
+        try:
+            yield
         except TemplateError as error:
-            raise UsageError(f"message {message.code}: {error.message}") from None
+            line = f", line {error.lineno}" if hasattr(error, "lineno") else ""
+            raise UsageError(f"{culprit}{line}: {error.message}") from None
+        except (TypeError, ValueError, ArithmeticError, AttributeError, RecursionError) as error:
+            if not self._site_folder:
+                raise
+            # Such as a filter that was given the wrong kind of value, or a file that is not UTF-8.
+            raise UsageError(f"{culprit}: {type(error).__name__}: {error}") from None
 
     def _wording(self, code: str) -> str:
         """Look up `topic.name` in `messages/topic.toml`. A site's file may hold only some names."""

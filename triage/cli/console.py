@@ -30,6 +30,7 @@ _STYLES = {
     r"(?m)^  \S+(?= +\()": "bold cyan",
     r"(?m)^    [A-Z][a-z]+(?=  )": "dim",
     r"\btriage clear .*": "green",
+    r"(?m)^Problem  +Cause .*": "bold",
     r"(?m)^PARTIAL\b.*": "bold yellow",
 }
 
@@ -68,6 +69,23 @@ def on_sigterm(react: Callable[[], None] = interrupt) -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+def is_terminal() -> bool:
+    """Say whether results go to a person. If not, they may well go to a cluster's log."""
+    return bool(sys.stdout) and sys.stdout.isatty()
+
+
+def censor_log(scrub: Callable[[str], str]) -> None:
+    """Unless it is a terminal, scrub standard error, and keep exceptions' text out of it."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        for handler in (*log.handlers, logging.lastResort):
+            if isinstance(handler, _Diagnostics):
+                handler.scrub = scrub
+
+
+def log_is_censored() -> bool:
+    return any(isinstance(each, _Diagnostics) and each.scrub for each in log.handlers)
 
 
 def logs_json() -> bool:
@@ -182,10 +200,15 @@ class _Diagnostics(logging.Handler):
     def __init__(self, level: int, *, is_json: bool) -> None:
         super().__init__(level)
         self.is_json = is_json
+        self.scrub: Callable[[str], str] | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
         level, message = record.levelname.lower(), printable(record.getMessage())
         trace = "".join(traceback.format_exception(*record.exc_info)) if record.exc_info else ""
+        if self.scrub and not hasattr(record, "fields"):  # An event has only numbers and links.
+            message = self.scrub(message)
+        if self.scrub and record.exc_info:
+            trace = _frames_alone(record.exc_info[1])
         if self.is_json:
             time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
             fields = getattr(record, "fields", {}) | ({"traceback": trace} if trace else {})
@@ -195,6 +218,14 @@ class _Diagnostics(logging.Handler):
             line = printable(trace) + (message if level == "info" else f"{level}: {message}")
         with suppress(OSError):  # With nowhere left to complain, the job still has to finish.
             print(line, file=sys.stderr, flush=True)
+
+
+def _frames_alone(error: BaseException | None) -> str:
+    """Return a traceback without the exception's text, which may quote a log or name any DAG."""
+    if error is None:
+        return ""
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    return f"Traceback (most recent call last):\n{frames}{type(error).__name__}\n"
 
 
 def _log_as_environment_says() -> None:

@@ -9,7 +9,7 @@ from typing import Self
 
 import typer
 
-from triage.cli.console import log, logs_json
+from triage.cli.console import log, log_is_censored, logs_json
 from triage.errors import TriageError
 from triage.reporting.as_json import totals_json
 from triage.reporting.digest import digest
@@ -48,7 +48,9 @@ class JobEnding:
         raise typer.Exit(status)
 
     def _log_failures(self, error: Exception | None) -> int:
-        problems = self.report.problems if self.report else ()
+        problems: tuple[str, ...] = ()
+        if report := self.report:
+            problems = report.public_problems if log_is_censored() else report.problems
         for problem in problems:
             log.error("%s", problem)
         if isinstance(error, TriageError):

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from enum import StrEnum
 from threading import Event
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,15 +15,17 @@ from triage.cli import console
 from triage.cli.job_ending import JobEnding
 from triage.cli.options import Config, Lookback, Output, StuckAfter
 from triage.diagnosis.diagnose import diagnose
-from triage.errors import TriageError
+from triage.errors import TriageError, UsageError
+from triage.filing.confidentiality import Confidentiality
 from triage.reporting.bugs import BugWording
-from triage.reporting.render import render
+from triage.reporting.render import render, render_public
 from triage.reporting.report import Report
 from triage.reporting.selection import Selection
 from triage.settings import Settings
 from triage.settings.sources import require
 from triage.snapshot.fetcher import Fetcher
 from triage.snapshot.questions import AllDags
+from triage.snapshot.snapshot import NotFetchedYet, Snapshot, Unreadable
 
 
 class Format(StrEnum):
@@ -49,6 +51,9 @@ def _command(name: str, summary: str, *, writes: bool) -> Callable[..., None]:
         show_bugs: Annotated[
             bool, typer.Option("--show-bugs", help="Also show each bug and comment in full.")
         ] = False,
+        brief: Annotated[
+            bool, typer.Option("--brief", help="Only one line for each problem.")
+        ] = False,
         form: Annotated[
             Format | None,
             typer.Option("--format", help="The report's form. [default: by --output, or text]"),
@@ -58,15 +63,26 @@ def _command(name: str, summary: str, *, writes: bool) -> Callable[..., None]:
         stuck_after: StuckAfter = None,
         config: Config = None,
     ) -> None:
-        form = form or _FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", Format.text)
+        # An unattended job's output goes to logs, which more people read than Airflow.
+        is_public = writes and not (form or output or show_bugs or console.is_terminal())
+        chosen = form or _FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", Format.text)
         with JobEnding(writes=writes) as ending:
             settings = console.begin(config, lookback=lookback, stuck_after=stuck_after)
             ending.settings = settings
+            if brief and show_bugs:
+                raise UsageError("--brief and --show-bugs cannot go together")
             console.check_writable(output)
+
+            def rendered(report: Report) -> str | dict[str, Any]:
+                if is_public:
+                    return render_public(report, settings)
+                return render(report, chosen, settings, show_bugs=show_bugs, brief=brief)
+
             selection = Selection(settings, tuple(dag or ()), tuple(owner or ()))
-            ending.report = do_job(settings, selection, writes=writes)
-            rendered = render(ending.report, form, settings, show_bugs=show_bugs)
-            console.emit(rendered, output, styled=form is Format.text)
+            if writes:
+                console.censor_log(Confidentiality(settings=settings).scrub)
+            ending.report = do_job(settings, selection, writes=writes, rehearse=rendered)
+            console.emit(rendered(ending.report), output, styled=chosen is Format.text)
 
     command.__name__, command.__doc__ = name, summary
     return command
@@ -78,8 +94,18 @@ report = _command(
 run = _command("run", "File or update one bug for each problem.", writes=True)
 
 
-def do_job(settings: Settings, selection: Selection, *, writes: bool) -> Report:
-    """Read Bugzilla, diagnose Airflow, plan, and write if asked to."""
+def do_job(
+    settings: Settings,
+    selection: Selection,
+    *,
+    writes: bool,
+    rehearse: Callable[[Report], object] = lambda report: None,
+) -> Report:
+    """Read Bugzilla, diagnose Airflow, plan, and write if asked to.
+
+    With a site's templates, `rehearse` gets the plan's report before the first write, so that a
+    fault in them stops the job while nothing has been written.
+    """
     require(settings, "airflow", "url")
     with ExitStack() as stack:
         has_bugzilla = writes or bool(settings.bugzilla.url)
@@ -93,8 +119,29 @@ def do_job(settings: Settings, selection: Selection, *, writes: bool) -> Report:
         airflow.http.restart_deadline()
         fetcher = Fetcher(airflow, settings, now)
         recorded_runs = known.recorded_runs if known else ()
-        diagnosis = fetcher.evaluate(lambda snapshot: diagnose(snapshot, settings, recorded_runs))
+        try:
+            diagnosis = fetcher.evaluate(lambda view: diagnose(view, settings, recorded_runs))
+        except Exception:
+            if writes:
+                console.censor_log(_known_so_far(fetcher.snapshot, settings).scrub)
+            raise
+        if writes:
+            console.censor_log(Confidentiality.of(diagnosis, settings).scrub)
         selection.check(fetcher.snapshot.ask(AllDags()), recorded_runs)
+
+        def report_of(plan: filing.Plan) -> Report:
+            return Report(
+                plan=plan,
+                selection=selection,
+                written=writes,
+                has_bugzilla=has_bugzilla,
+                airflow_url=airflow.links.base,
+                airflow_version=airflow.version,
+                requests={
+                    "airflow": airflow.http.requests,
+                    "bugzilla": tracker.http.requests if tracker else 0,
+                },
+            )
 
         wording, selected = BugWording(settings), selection.includes
         if tracker and known:
@@ -102,21 +149,20 @@ def do_job(settings: Settings, selection: Selection, *, writes: bool) -> Report:
         else:
             plan = filing.plan_filing(diagnosis, None, settings, wording, selected)
         if tracker and writes:
+            if settings.templates:
+                rehearse(report_of(plan))
             stopping = Event()
             with console.on_sigterm(stopping.set):
                 plan = filing.apply_plan(plan, tracker, wording, stopping.is_set)
-    return Report(
-        plan=plan,
-        selection=selection,
-        written=writes,
-        has_bugzilla=has_bugzilla,
-        airflow_url=airflow.links.base,
-        airflow_version=airflow.version,
-        requests={
-            "airflow": airflow.http.requests,
-            "bugzilla": tracker.http.requests if tracker else 0,
-        },
-    )
+        return report_of(plan)
+
+
+def _known_so_far(snapshot: Snapshot, settings: Settings) -> Confidentiality:
+    """With no diagnosis to say which DAGs are confidential, count every one that was listed."""
+    try:
+        return Confidentiality(snapshot.ask(AllDags()), settings=settings)
+    except (NotFetchedYet, Unreadable):
+        return Confidentiality(settings=settings)
 
 
 def _stop_now() -> None:

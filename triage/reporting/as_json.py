@@ -6,6 +6,8 @@ from typing import Any, get_args
 
 from triage.filing import Decision, Status
 from triage.model import Blocked, Cause, Finding, FindingKind, Message, Occurrence, Scope
+from triage.reporting.causes import causes_seen, next_step
+from triage.reporting.overview import Row, rows_of
 from triage.reporting.report import Report
 
 # What a recovered subject was, as far as its record says.
@@ -19,17 +21,35 @@ _KIND_OF_SCOPE: dict[Scope, FindingKind] = {
 _WRITE_FIELDS = ("action", "summary", "body", "product", "component", "groups", "recipients")
 
 
-def report_json(report: Report, *, show_bugs: bool) -> dict[str, Any]:
+def report_json(report: Report, *, show_bugs: bool, brief: bool = False) -> dict[str, Any]:
     writes = [
         {name: getattr(write, name) for name in _WRITE_FIELDS} | {"bug": write.bug_id}
         for write in report.plan.writes
     ]
-    return {
+    opening = {
         "complete": not report.problems,
         "time": report.diagnosis.now,
         "dry_run": not report.written,
         "airflow": {"url": report.airflow_url, "version": report.airflow_version},
         "totals": totals_json(report),
+        "overview": list(map(_row_json, rows_of(report))),
+        "problems": [*report.gaps, *map(report.say, report.plan.problems)],
+    }
+    if brief:
+        return opening
+    return {
+        **opening,
+        "incidents": [
+            {
+                "id": incident.id,
+                "members": [finding.title for finding in problem.findings],
+                "cause": cause_json(incident.cause),
+                "evidence": report.say(incident.evidence),
+                "command": incident.command,
+            }
+            for problem in report.overview
+            if (incident := problem.incident)
+        ],
         "groups": [
             {
                 "owner": group.owner,
@@ -50,7 +70,6 @@ def report_json(report: Report, *, show_bugs: bool) -> dict[str, Any]:
             for held in report.held_up
         ],
         "set_aside": [vars(aside) | {"rule": str(aside.rule)} for aside in report.set_aside],
-        "problems": [*report.gaps, *map(report.say, report.plan.problems)],
         "requests": dict(report.requests),
     } | ({"writes": writes} if show_bugs else {})
 
@@ -64,9 +83,15 @@ def totals_json(report: Report) -> dict[str, int]:
     }
 
 
+def _row_json(row: Row) -> dict[str, Any]:
+    names = ("name", "incident", "cause", "tier", "blocked", "owner", "since", "status", "bug")
+    return {name: getattr(row, name) for name in names}
+
+
 def cause_json(cause: Cause | None) -> dict[str, Any] | None:
     names = ("line", "kind", "exception", "fingerprint", "runbook")
-    return {name: getattr(cause, name) for name in names} if cause else None
+    details = ("label", "status", "exit_code", "location")
+    return {name: getattr(cause, name) for name in (*names, *details)} if cause else None
 
 
 def _occurrence_json(occurrence: Occurrence) -> dict[str, Any]:
@@ -79,6 +104,9 @@ def _occurrence_json(occurrence: Occurrence) -> dict[str, Any]:
         "map_index": occurrence.map_index,
         "tries": occurrence.try_number,
         "url": occurrence.url,
+        "map_label": occurrence.map_label,
+        "started_by": occurrence.started_by,
+        "note": occurrence.note or None,
     }
 
 
@@ -96,6 +124,18 @@ def finding_json(finding: Finding, say: Callable[[Message | None], str]) -> dict
         "runs": list(dict.fromkeys(occurrence.run_id for occurrence in finding.occurrences)),
         "instances": list(map(_occurrence_json, finding.occurrences)),
         "cause": cause_json(finding.cause),
+        "causes": [
+            (cause_json(cause) or {})
+            | {"seen_in": [{"run_id": red.run_id, "map_index": red.map_index} for red in seen_in]}
+            for cause, seen_in in causes_seen(finding)
+        ],
+        "incident": finding.incident,
+        "advice": say(next_step(finding)),
+        "changed": asdict(finding.changed) if finding.changed else None,
+        "failure_rate": dict(zip(("failed", "of"), finding.failure_rate or (), strict=False))
+        or None,
+        "tier_from": finding.tier_from,
+        "source_url": finding.source_url,
         "excerpt": finding.cause.excerpt if finding.cause else None,
         "notes": finding.notes or None,
         "url": finding.url,
@@ -107,6 +147,8 @@ def finding_json(finding: Finding, say: Callable[[Message | None], str]) -> dict
 def _decision(decision: Decision, report: Report) -> dict[str, Any]:
     finding, bug, recovery = decision.finding, decision.bug, decision.recovery
     about = finding_json(finding, report.say) if finding else _recovered(decision, report)
+    if finding and decision.status == "fixed_not_cleared":
+        about["advice"] = report.say(next_step(finding, is_fixed=True))
     details = {k: v for k, v in vars(bug).items() if k not in ("id", "url")} if bug else None
     return about | {
         "status": decision.status,
@@ -129,7 +171,7 @@ def _recovered(decision: Decision, report: Report) -> dict[str, Any]:
         dag_id=decision.dag_id,
         since=report.diagnosis.now,
     )
-    unknown = ["since", "url", "command", "confidential"]
+    unknown = ["since", "url", "command", "confidential", "advice"]
     return finding_json(blank, report.say) | dict.fromkeys(unknown)
 
 
@@ -137,6 +179,7 @@ def _blocks(blocks: Iterable[Blocked]) -> list[dict[str, Any]]:
     names = ("dag_id", "task_id", "owner", "runs", "instances", "unconfirmed")
     return [
         {name: getattr(blocked, name) for name in names}
+        | {"cause": cause_json(blocked.cause)}
         | {"via": [{"dag_id": dag_id, "task_id": task_id} for dag_id, task_id in blocked.via]}
         for blocked in blocks
     ]

@@ -1,12 +1,15 @@
 """A run in a few lines for a chat room, which more people read than Airflow or Bugzilla."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 from triage.filing import Decision
 from triage.grouping import grouped
 from triage.reporting.markup import code, one_line, web_link
+from triage.reporting.overview import Row, public_rows_of
 from triage.reporting.phrases import blocked_total, caveat, headline, labels, status_words
+from triage.reporting.problems import Problem
 from triage.reporting.report import Report
 from triage.settings import Settings
 from triage.templating import Templates
@@ -20,10 +23,11 @@ _SECTIONS = ("new", "not filed", "ongoing", "fixed but not cleared", "resolved",
 
 @dataclass(frozen=True, kw_only=True)
 class Item:
-    """All that a template gets to see of a decision, so that it cannot leak the rest."""
+    """All that a template gets to see of a problem, so that it cannot leak the rest."""
 
     name: str
     owner: str
+    cause: str
     labels: list[str]
     blocks: str
     bug: int | None
@@ -62,15 +66,19 @@ def digest(report: Report | None, settings: Settings, *, failed: bool) -> dict[s
 
 
 def _sorted_into_sections(report: Report) -> list[tuple[str, list[Item | None]]]:
-    by_title = grouped(
-        report.plan.decisions,
-        lambda d: "resolved" if d.action == "resolve" else status_words(d.status),
-    )
-    return [
-        (title, [_item(decision, report) for decision in by_title[title]])
-        for title in _SECTIONS
-        if by_title[title]
-    ]
+    """None stands for what may only be counted."""
+    by_title: dict[str, list[Item | None]] = defaultdict(list)
+    for problem, row in zip(report.overview, public_rows_of(report), strict=True):
+        by_title[status_words(problem.status)].append(row and _problem_item(problem, row))
+    # An incident's members recover together, and are one line as they were while broken.
+    for decisions in grouped(report.recovered, _bug_or_subject).values():
+        title = "resolved" if decisions[0].action == "resolve" else "recovered"
+        by_title[title].append(_recovery_item(decisions, report))
+    return [(title, by_title[title]) for title in _SECTIONS if by_title[title]]
+
+
+def _bug_or_subject(decision: Decision) -> object:
+    return decision.known.id if decision.known and decision.known.is_outage else decision.subject
 
 
 def _section(title: str, items: list[Item | None], most: int) -> Section:
@@ -84,18 +92,31 @@ def _section(title: str, items: list[Item | None], most: int) -> Section:
     )
 
 
-def _item(decision: Decision, report: Report) -> Item | None:
-    """Return None for a decision that may only be counted."""
-    finding, bug = decision.finding, decision.bug
-    if report.plan.is_confidential(decision):
+def _problem_item(problem: Problem, row: Row) -> Item:
+    tier = [f"tier {row.tier}"] if row.tier else []
+    return Item(
+        name=row.name,
+        owner=row.owner,
+        cause=row.cause if problem.cause else "",
+        labels=["incident", *tier] if problem.incident else labels(problem.findings[0]),
+        blocks=blocked_total(problem.blocks) if problem.blocks else "",
+        bug=row.bug,
+        bug_url=_escaped(web_link(row.bug_url)),
+    )
+
+
+def _recovery_item(decisions: list[Decision], report: Report) -> Item | None:
+    secrets, first = report.plan.confidentiality, decisions[0]
+    if report.plan.is_confidential(first) or secrets.covers_subject(first.subject, first.dag_id):
         return None
     return Item(
-        name=decision.subject.title,
-        owner=report.plan.confidentiality.scrub(decision.owner),
-        labels=labels(finding),
-        blocks=blocked_total(finding.blocks) if finding and finding.blocks else "",
-        bug=bug.id if bug else None,
-        bug_url=_escaped(web_link(bug.url)) if bug else "",
+        name=first.subject.title + (f" and {len(decisions) - 1:,} more" if decisions[1:] else ""),
+        owner=secrets.scrub(first.owner),
+        cause="",
+        labels=[],
+        blocks="",
+        bug=first.bug.id if first.bug else None,
+        bug_url=_escaped(web_link(first.bug.url)) if first.bug else "",
     )
 
 

@@ -12,6 +12,10 @@ from triage.text import printable
 _TERM = re.compile(r"(?:[\d*/,-]+ ){4}[\w*/,-]*[\w*]|[^\s()]+\([^()]*\)|[^\s()]*[^\s().,;:!?]")
 _MARKUP = re.compile(r"[_*<>\[\]@~|#\\&]")
 _AROUND_A_WORD = re.compile(r"(\(*)(.*?)([.,:;)]*)")
+_INLINE_MARKDOWN = re.compile(
+    r"(?m)^(?P<block> {4}.*)|`(?P<code>[^`\n]+)`|\*\*(?P<bold>[^*`\n]+)\*\*"
+    r"|\[(?P<name>[^][`\n]+)\]\((?P<url>https?://[^\s()]+)\)"
+)
 _PLAIN = re.compile(r"[A-Za-z0-9'-]*|[0-9][0-9,.:]*")
 
 
@@ -76,6 +80,24 @@ def named_link(url: str, name: str) -> str:
     return f"[{name}]({target.replace('&', '&amp;')})" if target else code(url)
 
 
+def bug_link(url: str, name: str = "") -> str:
+    """Make a link, which is short on BMO if it is given a name."""
+    return named_link(url, name) if name else bare_link(url)
+
+
+def without_markdown(text: str) -> str:
+    """Turn a bug's Markdown into plain text, which is all that stock Bugzilla shows."""
+
+    def plain(found: re.Match[str]) -> str:
+        if not found["url"]:
+            return found["block"] or found["code"] or found["bold"]
+        url = found["url"].replace("&amp;", "&")
+        is_alone = found.string[: found.start()].rpartition("\n")[2] in ("", "- ")
+        return f"{found['name']}: {url}" if is_alone else f"{found['name']} <{url}>"
+
+    return _INLINE_MARKDOWN.sub(plain, text)
+
+
 _Filters = dict[str, Callable[..., Any]]
-BUG_FILTERS: _Filters = {"code": code, "block": block, "prose": prose, "link": bare_link}
+BUG_FILTERS: _Filters = {"code": code, "block": block, "prose": prose, "link": bug_link}
 MARKDOWN_FILTERS: _Filters = {"code": code, "block": block, "words": words, "link": named_link}

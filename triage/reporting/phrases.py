@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from itertools import starmap
 from typing import Any
 
 from triage.durations import format_duration
 from triage.filing import Decision, Status, Write
 from triage.grouping import grouped
-from triage.model import Blocked, Finding, Occurrence, SetAside
-from triage.reporting.report import Report, count_tasks
-from triage.text import format_time, plural, some_of
+from triage.model import Blocked, Changes, DagVersion, Finding, Occurrence, SetAside
+from triage.reporting.problems import count_tasks
+from triage.reporting.report import Report
+from triage.text import format_time, plural, shorten, some_of
 
 
 def ago(moment: datetime, now: datetime) -> str:
@@ -27,7 +29,8 @@ def tally(decisions: Sequence[Decision]) -> str:
         return f"{len(decisions):,} recovered"
     blocked = count_tasks(blocked for finding in findings for blocked in finding.blocks)
     blocking = f", blocking {plural(blocked, 'task')}" if blocked else ""
-    return plural(len(findings), "problem") + blocking
+    count = len({finding.incident or finding.subject for finding in findings})
+    return plural(count, "problem") + blocking
 
 
 def headline(report: Report) -> str:
@@ -42,14 +45,14 @@ def headline(report: Report) -> str:
 
 def breakdown(report: Report) -> str:
     """Count by status, as in `2 new, 1 ongoing`. Only Bugzilla can say what is new."""
-    counts = report.statuses if report.has_bugzilla else {}
+    counts = report.problem_statuses if report.has_bugzilla else {}
     return ", ".join(f"{count:,} {status_words(status)}" for status, count in counts.items())
 
 
 def caveat(report: Report) -> str:
     if report.diagnosis.complete:
         return ""
-    return "Some of Airflow could not be read, so problems may be missing and nothing is resolved."
+    return "Some of Airflow could not be read, so problems may be missing."
 
 
 def closing(report: Report) -> str:
@@ -84,15 +87,75 @@ def runs(occurrences: Sequence[Occurrence], most: int = 3) -> list[str]:
     lines = []
     for run_id, in_run in grouped(occurrences, lambda occurrence: occurrence.run_id).items():
         last, details = in_run[-1], []
-        if indexes := [str(task.map_index) for task in in_run if task.map_index >= 0]:
-            details.append(f"map index {some_of(indexes, 5)}")
+        if indexes := map_indexes(in_run):
+            details.append(indexes)
         if not run_id.startswith(last.run_type):
             details.append(last.run_type)
+        if last.started_by:
+            details.append(f"started by {last.started_by}")
+        if last.note:
+            details.append(f'note "{shorten(last.note, 200)}"')
         if last.try_number:
             details.append(f"try {last.try_number}")
         lines.append(f"{run_id} ({', '.join(details)})" if details else run_id)
     earlier = [f"and {plural(len(lines) - most, 'earlier run')}"] if len(lines) > most else []
     return lines[::-1][:most] + earlier
+
+
+def map_indexes(occurrences: Sequence[Occurrence]) -> str:
+    """List them with Airflow's names for them, as in `map index 0 (emea), 2 (apac)`."""
+    names = {red.map_index: red.map_label for red in occurrences if red.map_index >= 0}
+    indexes = [f"{index} ({name})" if name else str(index) for index, name in names.items()]
+    return f"map index {some_of(indexes, 5)}" if indexes else ""
+
+
+def seen_in(occurrences: Sequence[Occurrence]) -> str:
+    """Say where one of a task's several causes showed."""
+    run_ids = list(dict.fromkeys(red.run_id for red in occurrences))
+    in_runs = f"in {some_of(reversed(run_ids), 1)}" if run_ids else ""
+    return " ".join(filter(None, [map_indexes(occurrences), in_runs]))
+
+
+def what_changed(changes: Changes) -> list[str]:
+    good, bad, lines = changes.last_good, changes.first_bad, []
+    if good and bad:
+        code = f"passed on {_version(good)}, failed on {_version(bad)}"
+        lines.append("the DAG has not changed since the last success" if good == bad else code)
+    if changes.fields:
+        lines.append(f"rendered fields that differ: {some_of(changes.fields, 8)}")
+    return lines or ["no rendered field differs from the last success, apart from dates"]
+
+
+def _version(version: DagVersion) -> str:
+    return f"commit {version.commit[:10]}" if version.commit else f"version {version.number}"
+
+
+def recovered_in_brief(report: Report, most: int = 8) -> list[str]:
+    """Return a line for each bug in which something has recovered."""
+    by_bug = grouped(report.recovered, lambda decision: decision.bug and decision.bug.id)
+    lines = []
+    for bug_id, (first, *others) in list(by_bug.items())[:most]:
+        seen = first.recovery.seen.replace("skipped", "was skipped") if first.recovery else ""
+        names = some_of((decision.subject.title for decision in (first, *others)), 2)
+        resolved = "is resolved" if report.written else "would be resolved"
+        outcome = resolved if first.action == "resolve" else "stays open"
+        lines.append(f"{names}{'' if others else ' ' + seen}; bug {bug_id} {outcome}")
+    rest = sum(map(len, list(by_bug.values())[most:]))
+    return [*lines, f"and {rest:,} more; --format json lists them all"] if rest else lines
+
+
+def members_by_owner(findings: Sequence[Finding]) -> list[str]:
+    """Return a line for each owner in an incident: with tasks if few, and else with DAGs."""
+
+    def dag(name: str, in_dag: list[Finding]) -> str:
+        if len(findings) <= 30:
+            return some_of((finding.title for finding in in_dag), 3)
+        return f"{name} ({len(in_dag):,})" if in_dag[1:] else name
+
+    return [
+        f"{owner}: " + ", ".join(starmap(dag, grouped(theirs, lambda f: f.subject.name).items()))
+        for owner, theirs in sorted(grouped(findings, lambda finding: finding.owner).items())
+    ]
 
 
 def full_name(dag_id: str | None, task_id: str | None) -> str:
@@ -105,7 +168,9 @@ def blocked_name(blocked: Blocked) -> str:
 
 def blocked_total(blocks: Sequence[Blocked]) -> str:
     dags, tasks = plural(len({blocked.dag_id for blocked in blocks}), "DAG"), count_tasks(blocks)
-    return f"{plural(tasks, 'task')} in {dags}" if tasks else f"the runs of {dags}"
+    total = f"{plural(tasks, 'task')} in {dags}" if tasks else f"the runs of {dags}"
+    doubted = count_tasks(blocked for blocked in blocks if blocked.unconfirmed)
+    return f"{total} ({'all' if doubted == tasks else doubted} unconfirmed)" if doubted else total
 
 
 def blocked_by_dag(blocks: Sequence[Blocked], most: int | None = 8) -> list[str]:
@@ -137,5 +202,6 @@ PHRASES: dict[str, Callable[..., Any]] = {
     for f in (
         *(status_words, tally, headline, breakdown, caveat, closing, labels, shown_status, runs),
         *(full_name, blocked_name, blocked_total, blocked_by_dag, set_aside_by_dag, write_title),
+        recovered_in_brief,
     )
 }

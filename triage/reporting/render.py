@@ -11,7 +11,8 @@ from triage.reporting import text
 from triage.reporting.as_json import report_json
 from triage.reporting.facts import FACTS
 from triage.reporting.markup import MARKDOWN_FILTERS, web_link
-from triage.reporting.phrases import PHRASES
+from triage.reporting.overview import Row, public_rows_of, rows_of
+from triage.reporting.phrases import PHRASES, breakdown, caveat, closing, headline
 from triage.reporting.picture import pictures
 from triage.reporting.report import Report
 from triage.settings import Settings
@@ -19,13 +20,43 @@ from triage.templating import Templates
 
 
 def render(
-    report: Report, form: str, settings: Settings, *, show_bugs: bool = False
+    report: Report, form: str, settings: Settings, *, show_bugs: bool = False, brief: bool = False
 ) -> str | dict[str, Any]:
     if form == "json":
-        return report_json(report, show_bugs=show_bugs)
+        return report_json(report, show_bugs=show_bugs, brief=brief)
     name, filters = _FORMS[form]
     templates = Templates(settings.templates, PHRASES | FACTS | filters)
-    return templates.render(name, report=report, now=report.diagnosis.now, show_bugs=show_bugs)
+    if brief and form == "text":
+        return _brief(report, templates, rows_of(report))
+    return templates.render(
+        name,
+        report=report,
+        rows=rows_of(report),
+        now=report.diagnosis.now,
+        show_bugs=show_bugs,
+        brief=brief,
+    )
+
+
+def render_public(report: Report, settings: Settings) -> str:
+    """Return the brief report with no log text and nothing confidential, for a job's log."""
+    rows = public_rows_of(report)
+    templates = Templates(settings.templates, text.FILTERS)
+    return _brief(report, templates, [*filter(None, rows)], rows.count(None), is_public=True)
+
+
+def _brief(
+    report: Report, templates: Templates, rows: list[Row], hidden: int = 0, is_public: bool = False
+) -> str:
+    return templates.render(
+        "report.brief.txt.j2",
+        now=report.diagnosis.now,
+        **{phrase.__name__: phrase(report) for phrase in (headline, breakdown, caveat, closing)},
+        rows=rows,
+        confidential=hidden,
+        held_up=len(report.held_up),
+        is_public=is_public,
+    )
 
 
 def policy_hash(style: str) -> str:

@@ -1,7 +1,7 @@
 """One run's result, arranged as people read it: by owner and DAG, worst first."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import get_args
@@ -9,6 +9,7 @@ from typing import get_args
 from triage.filing import BugSummary, Decision, Plan, Status
 from triage.grouping import grouped
 from triage.model import Blocked, Diagnosis, Finding, Message, SetAside
+from triage.reporting.problems import Problem, count_tasks, problems_in
 from triage.reporting.selection import Selection
 from triage.templating import wording_in
 
@@ -72,7 +73,22 @@ class Report:
     @property
     def problems(self) -> tuple[str, ...]:
         """Say why the job was not done whole."""
-        shown, others = self.gaps[:MOST_GAPS], self.gaps[MOST_GAPS:]
+        return self._problems(self.gaps)
+
+    @property
+    def public_problems(self) -> tuple[str, ...]:
+        """Say the same for a log. Airflow's words about a confidential DAG may name its tasks."""
+        secrets = self.plan.confidentiality
+        hidden = {
+            gap.error
+            for gap in self.diagnosis.gaps
+            if secrets.hides_task(gap.dag_id, gap.task_id) or secrets.names_a_dag(gap.error)
+        }
+        stand_in = [self.say(Message("bug.confidential_gap"))] if hidden else []
+        return self._problems([*(gap for gap in self.gaps if gap not in hidden), *stand_in])
+
+    def _problems(self, gaps: list[str]) -> tuple[str, ...]:
+        shown, others = gaps[:MOST_GAPS], gaps[MOST_GAPS:]
         more = [f"and {len(others):,} more things could not be read"] if others else []
         return (*shown, *more, *map(self.say, self.plan.problems))
 
@@ -83,6 +99,25 @@ class Report:
         return {
             owner: [d for g in groups for d in g.decisions] for owner, groups in by_owner.items()
         }
+
+    @cached_property
+    def overview(self) -> list[Problem]:
+        """Return each problem once: the new ones first, and then by harm."""
+        return problems_in(self.plan.decisions, self.diagnosis.incidents)
+
+    @property
+    def incidents(self) -> list[Problem]:
+        return [problem for problem in self.overview if problem.incident]
+
+    @cached_property
+    def problems_by_owner(self) -> dict[str, list[Decision]]:
+        """Return each owner's decisions, without recoveries and the members of incidents."""
+        alone = (problem.decisions[0] for problem in self.overview if not problem.incident)
+        return dict(grouped(alone, lambda decision: decision.owner))
+
+    @property
+    def recovered(self) -> list[Decision]:
+        return [decision for decision in self.plan.decisions if not decision.finding]
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -103,6 +138,13 @@ class Report:
     @property
     def statuses(self) -> dict[Status, int]:
         counts = Counter(decision.status for decision in self.plan.decisions)
+        return {status: counts[status] for status in get_args(Status) if counts[status]}
+
+    @property
+    def problem_statuses(self) -> dict[Status, int]:
+        """Count as `statuses` does, but an incident only once."""
+        counts = Counter(problem.status for problem in self.overview)
+        counts.update(decision.status for decision in self.recovered)
         return {status: counts[status] for status in get_args(Status) if counts[status]}
 
     @cached_property
@@ -126,12 +168,8 @@ class Report:
         ]
 
     def _with_words(self, finding: Finding) -> Finding:
-        return replace(finding, verdict=finding.verdict and self._worded(finding.verdict))
+        verdict, advice = (m and self._worded(m) for m in (finding.verdict, finding.advice))
+        return replace(finding, verdict=verdict, advice=advice)
 
     def _worded(self, message: Message) -> Worded:
         return Worded(self.say(message), message)
-
-
-def count_tasks(blocks: Iterable[Blocked]) -> int:
-    """Count each task once, however many roots block it."""
-    return len({(blocked.dag_id, blocked.task_id) for blocked in blocks if blocked.task_id})

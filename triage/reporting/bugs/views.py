@@ -4,75 +4,90 @@ docs/reference/bug-templates.md describes each one.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from types import SimpleNamespace as View
 from typing import Any
 
-from triage.filing.confidentiality import Confidentiality
+from triage.filing.confidentiality import STAND_IN
 from triage.filing.decisions import Context, FindingDecision, Write
 from triage.filing.owners import recipients
 from triage.grouping import grouped
-from triage.model import Blocked, Message
-from triage.reporting.markup import clean
-from triage.text import shorten
+from triage.model import Blocked, Cause, DagVersion, Finding, Message, Occurrence, Subject
+from triage.reporting.causes import causes_seen, next_step
+from triage.reporting.public import Vetter
 
 MOST_RUNS = 5
 MOST_DAGS = 8
 MOST_TASKS_PER_DAG = 3
-MOST_LOG_LINES = 40
-LONGEST_LOG_LINE = 400
-
-Say = Callable[[Message | None], str]
+MOST_ECHOES = 5
 
 
-def write_variables(write: Write, context: Context, say: Say) -> dict[str, Any]:
-    confidentiality = context.confidentiality_in(write.groups)
-    may_quote = _may_quote(write, context)
-    findings = [decision.finding for decision in write.broken]
+def write_variables(write: Write, context: Context, vet: Vetter) -> dict[str, Any]:
+    settings = context.settings
+    members = _members(write, context, vet)
     # Anybody may join the overflow bug, so it holds confidential DAGs only as a count.
     waiting = [bundle for bundle in write.waiting if not context.confidentiality.covers(bundle[0])]
     return {
         "action": write.action,
-        "airflow": context.known.airflow,
+        "airflow": vet.public(context.known.airflow),
         "is_outage": write.is_outage,
         "is_overflow": write.is_overflow,
         "is_own": bool(write.key),
-        "findings": [_finding(d, confidentiality, say, may_quote=may_quote) for d in write.broken],
-        "dag_count": len({finding.subject.name for finding in findings}) + write.elsewhere,
+        "bug": write.bug_id,
+        "findings": [_finding(decision, context, vet) for decision in write.broken],
+        "incident": _incident(members, context, vet) if write.is_outage and members else None,
+        "owners": _by_owner_and_dag(members, vet),
+        "dag_count": len({finding.subject.name for finding in members}) + write.elsewhere,
         "elsewhere": write.elsewhere,
-        "blocks": _blocks((b for finding in findings for b in finding.blocks), confidentiality),
+        "blocks": _blocks((blocked for finding in members for blocked in finding.blocks), vet),
         "owner_is_reached": bool(recipients(write, context)),
-        "remind_after": context.settings.remind_after,
+        "remind_after": settings.remind_after,
+        "help_url": settings.help_url and vet.public(settings.help_url),
         "recovered": [
-            {"title": decision.subject.title, "seen": recovery.seen, "at": recovery.at}
-            for decision in write.recovered
-            if (recovery := decision.recovery)
+            {"title": _title(d.subject, d.dag_id, vet), "seen": recovery.seen, "at": recovery.at}
+            for d in write.recovered
+            if (recovery := d.recovery)
         ],
         "waiting": [
-            {"title": worst.title, "more": len(others), "owner": worst.owner}
+            {"title": vet.public(worst.title), "more": len(others), "owner": vet.owner(worst.owner)}
             for worst, *others in waiting
         ],
         "confidential_waiting": len(write.waiting) - len(waiting),
-        "max_new_bugs": context.settings.max_new_bugs,
+        "max_new_bugs": settings.max_new_bugs,
     }
 
 
 def cleared_variables(
-    task_instances: list[tuple[str, str, str]], confidentiality: Confidentiality
+    task_instances: list[tuple[str, str, str]],
+    by: str | None,
+    notes: Sequence[Message],
+    vet: Vetter,
 ) -> dict[str, Any]:
     by_dag = grouped(task_instances, lambda ids: ids[0])
     dags = []
     for dag_id, in_dag in by_dag.items():
-        if dag_id not in confidentiality.dags:
+        if not vet.confidentiality.names_a_dag(dag_id):
             task_ids = dict.fromkeys(task_id for _, task_id, _ in in_dag)
-            shown = [task_id for task_id in task_ids if confidentiality.scrub(task_id) == task_id]
-            runs = sorted({run_id for _, _, run_id in in_dag})
-            dags.append({"id": dag_id, "tasks": shown, "task_count": len(task_ids), "runs": runs})
-    hidden = len(by_dag) - len(dags)
-    return {"instance_count": len(task_instances), "dags": dags, "confidential": hidden}
+            shown = [task for task in task_ids if not vet.confidentiality.hides_task(dag_id, task)]
+            dags.append(
+                {
+                    "id": vet.public(dag_id),
+                    "tasks": list(map(vet.public, shown)),
+                    "task_count": len(task_ids),
+                    "runs": list(map(vet.run_id, sorted({run_id for _, _, run_id in in_dag}))),
+                }
+            )
+    hidden = vet.say(Message("bug.confidential_verdict", reason=None))
+    return {
+        "instance_count": len(task_instances),
+        "dags": dags,
+        "confidential": len(by_dag) - len(dags),
+        "by": vet.name(by),
+        "notes": [vet.message(note) or hidden for note in notes],
+    }
 
 
-def _may_quote(write: Write, context: Context) -> bool:
+def may_quote(write: Write, context: Context) -> bool:
     """Logs and notes go only into a bug whose security group the settings name."""
     settings = context.settings
     by_rule = (group for rule in settings.rules for group in rule.groups or ())
@@ -80,46 +95,111 @@ def _may_quote(write: Write, context: Context) -> bool:
     return settings.publish_logs or not trusted.isdisjoint(write.groups)
 
 
-def _finding(
-    decision: FindingDecision, confidentiality: Confidentiality, say: Say, *, may_quote: bool
-) -> View:
-    finding, cause, verdict = decision.finding, decision.finding.cause, decision.finding.verdict
-    by_run = grouped(finding.occurrences, lambda occurrence: occurrence.run_id)
-    runs = [View(id=run, instances=len(red), url=red[0].url) for run, red in by_run.items()]
-    if confidentiality.hides_verdict(finding):
-        verdict = Message("bug.confidential_verdict", reason=finding.reason)
-    # A sensor's log is all about what it awaits.
-    may_quote = may_quote and not any(map(confidentiality.names_a_dag, finding.awaits))
+def _members(write: Write, context: Context, vet: Vetter) -> list[Finding]:
+    """Return what it tells of. A new incident's bug lists more than one record can hold."""
+    findings = [decision.finding for decision in write.broken]
+    if not (write.is_outage and write.action == "file" and findings and findings[0].incident):
+        return findings
 
-    def quoted(text: str) -> str:
-        return _quoted(text, confidentiality, say) if may_quote else ""
+    def audience(finding: Finding) -> tuple[object, ...]:
+        is_confidential = context.confidentiality.covers(finding)
+        return finding.incident, is_confidential, set(finding.policy.groups)
 
+    told, first = set(write.subjects), audience(findings[0])
+    everything = context.diagnosis.findings
+    return [*findings, *(f for f in everything if f.subject not in told and audience(f) == first)]
+
+
+def _incident(members: Sequence[Finding], context: Context, vet: Vetter) -> View:
+    its_id = members[0].incident
+    incident = next((i for i in context.diagnosis.incidents if i.id == its_id), None)
+    cause = incident.cause if incident else members[0].cause
+    shared = cause.shared_thing if cause else None
+    # Its command names every member, also those that this bug may not.
+    is_whole = incident and {m.subject for m in incident.members} <= {m.subject for m in members}
+    tiered = [member for member in members if member.policy.tier]
     return View(
-        title=finding.title,
+        task_count=len(members),
+        since=min(member.since for member in members),
+        evidence=(vet.message(incident.evidence) if incident else None) or "",
+        cause=_cause(cause, (), vet, vet.may_quote) if cause else None,
+        shared_kind=shared.kind if shared else None,
+        shared_name=vet.name(shared.name) if shared and vet.may_quote else None,
+        tier=min((member.policy.tier or 0 for member in tiered), default=None),
+        command=vet.public(incident.command or "") if incident and is_whole else "",
+        can_be_cleared=any(member.command for member in members),
+    )
+
+
+def _by_owner_and_dag(findings: Sequence[Finding], vet: Vetter) -> list[View]:
+    def dag(name: str, in_dag: list[Finding]) -> View:
+        tasks = tuple(vet.public(finding.task_id) for finding in in_dag if finding.task_id)
+        url = vet.public(vet.confidentiality.link_to(in_dag[0]))
+        return View(id=vet.public(name), tasks=tasks, url=url)
+
+    return [
+        View(
+            name=vet.owner(owner),
+            dags=[dag(*item) for item in grouped(theirs, lambda f: f.subject.name).items()],
+        )
+        for owner, theirs in sorted(grouped(findings, lambda finding: finding.owner).items())
+    ]
+
+
+def _title(subject: Subject, dag_id: str | None, vet: Vetter) -> str:
+    is_hidden = vet.confidentiality.covers_subject(subject, dag_id)
+    return STAND_IN if is_hidden else vet.public(subject.title)
+
+
+def _finding(decision: FindingDecision, context: Context, vet: Vetter) -> View:
+    finding = decision.finding
+    title, command = vet.public(finding.title), finding.command and vet.public(finding.command)
+    # A sensor's log is all about what it awaits.
+    quotes = vet.may_quote and not vet.awaits_a_secret(finding)
+    causes = [_cause(*seen, vet, quotes) for seen in causes_seen(finding)]
+    main = causes[0] if causes else _cause(Cause(line="", kind="unknown"), (), vet, quotes)
+    by_run = grouped(finding.occurrences, lambda occurrence: occurrence.run_id)
+    verdict = vet.message(finding.verdict, finding)
+    if verdict is None:
+        verdict = vet.say(Message("bug.confidential_verdict", reason=finding.reason))
+    advice = next_step(finding, is_fixed=decision.status == "fixed_not_cleared")
+    tier_from = finding.tier_from
+    return View(
+        title=title,
         scope=finding.subject.scope,
         kind=finding.kind,
-        owner=finding.owner,
+        owner=vet.owner(finding.owner),
         since=finding.since,
         latest=finding.latest,
         first_date=min((red.logical_date for red in finding.occurrences), default=finding.since),
         last_success=finding.last_success,
+        failure_rate=finding.failure_rate,
         reason=finding.reason,
-        verdict=say(verdict),
+        verdict=verdict,
+        advice=vet.message(advice, finding) or vet.say(Message("bug.confidential_advice")),
         paused=finding.paused,
         passing_again=finding.passing_again,
         tier=finding.policy.tier,
-        url=finding.url,
-        runs=tuple(runs[-MOST_RUNS:]),
-        run_count=len(runs),
-        cause_kind=cause.kind if cause else None,
-        exception=cause.exception if cause else None,
-        runbook=cause.runbook if cause else None,
-        log_is_withheld=bool(cause and cause.line and not may_quote),
-        cause_line=quoted(cause.line) if cause else "",
-        excerpt=quoted(cause.excerpt) if cause else "",
-        notes=quoted(finding.notes),
-        blocks=_blocks(finding.blocks, confidentiality),
-        command=finding.command,
+        tier_from=tier_from
+        and (None if vet.confidentiality.names_a_dag(tier_from) else vet.public(tier_from)),
+        tier_is_inherited=bool(tier_from),
+        url=vet.public(vet.confidentiality.link_to(finding)),
+        source_url=vet.link(finding.source_url),
+        runs=tuple(_run(in_run, vet) for in_run in list(by_run.values())[-MOST_RUNS:]),
+        run_count=len(by_run),
+        causes=causes,
+        cause_kind=main.kind if causes else None,
+        label=main.label,
+        exception=main.exception,
+        runbook=main.runbook,
+        log_is_withheld=main.is_withheld,
+        cause_line=main.line,
+        excerpt=main.excerpt,
+        changed=_changed(finding, vet),
+        notes=vet.quoted(finding.notes) if quotes else "",
+        blocks=_blocks(finding.blocks, vet),
+        same_cause_as=_same_cause_as(finding, context, vet),
+        command=command,
         needs_force=finding.policy.needs_force,
         news=decision.news,
         new_runs=decision.new_runs,
@@ -128,46 +208,103 @@ def _finding(
     )
 
 
-def _quoted(text: str, confidentiality: Confidentiality, say: Say) -> str:
-    """Scrub text from Airflow, and only then shorten it: half a name would not be recognised."""
-    lines = [
-        # A line that names a confidential DAG may also name tasks of it that are not known.
-        say(Message("bug.confidential_line"))
-        if confidentiality.names_a_dag(line)
-        else shorten(confidentiality.scrub(line), LONGEST_LOG_LINE)
-        for line in clean(text).strip("\n").split("\n")
-    ]
-    if len(lines) > MOST_LOG_LINES:  # The error is usually at the end.
-        head = MOST_LOG_LINES // 4
-        lines[head : head - MOST_LOG_LINES + 1] = ["[...]"]
-    return "\n".join(lines)
-
-
-def _blocks(blocks: Iterable[Blocked], confidentiality: Confidentiality) -> View:
-    by_dag: dict[str, dict[str | None, Blocked]] = defaultdict(dict)
-    for blocked in blocks:
-        by_dag[blocked.dag_id][blocked.task_id] = blocked
-    public = [list(by_dag[dag].values()) for dag in by_dag if not confidentiality.names_a_dag(dag)]
-    public.sort(key=len, reverse=True)
+def _cause(cause: Cause, seen_in: Sequence[Occurrence], vet: Vetter, quotes: bool) -> View:
+    indexes = {red.map_index: red.map_label for red in seen_in if red.map_index >= 0}
     return View(
-        task_count=sum(task_id is not None for tasks in by_dag.values() for task_id in tasks),
-        dag_count=len(by_dag),
-        dags=tuple(_blocked_dag(in_dag, confidentiality) for in_dag in public[:MOST_DAGS]),
-        more=len(public[MOST_DAGS:]),
-        confidential=len(by_dag) - len(public),
+        kind=cause.kind,
+        label=vet.name(cause.label),
+        exception=vet.name(cause.exception),
+        status=cause.status,
+        exit_code=cause.exit_code,
+        location=vet.name(cause.location),
+        runbook=vet.link(cause.runbook),
+        is_withheld=bool(cause.line and not quotes),
+        line=vet.quoted(cause.line) if quotes else "",
+        excerpt=vet.quoted(cause.excerpt) if quotes else "",
+        runs=tuple(map(vet.run_id, dict.fromkeys(red.run_id for red in seen_in))),
+        indexes=tuple(
+            View(number=number, name=vet.name(name) if quotes else None)
+            for number, name in indexes.items()
+        ),
     )
 
 
-def _blocked_dag(blocks: list[Blocked], confidentiality: Confidentiality) -> View:
-    tasks = [blocked.task_id for blocked in blocks if blocked.task_id]
-    # A sensor is often named after the task that it awaits.
-    telling = {b.task_id for b in blocks if any(confidentiality.names_a_dag(d) for d, _ in b.via)}
-    public = [task for task in tasks if task not in telling and confidentiality.scrub(task) == task]
-    shown = public[:MOST_TASKS_PER_DAG]
+def _run(in_run: list[Occurrence], vet: Vetter) -> View:
+    first = in_run[0]
+    run_id = vet.run_id(first.run_id)
     return View(
-        id=blocks[0].dag_id,
-        tasks=tuple(shown),
+        id=run_id,
+        instances=len(in_run),
+        url=vet.public(first.url) if run_id == first.run_id else "",
+        started_by=vet.name(first.started_by),
+        note=vet.quoted(first.note),
+    )
+
+
+def _changed(finding: Finding, vet: Vetter) -> View | None:
+    if not (changes := finding.changed):
+        return None
+
+    def version(known: DagVersion | None) -> View | None:
+        if known is None:
+            return None
+        return View(number=known.number, commit=vet.name(known.commit), url=vet.link(known.url))
+
+    fields = tuple(filter(None, map(vet.name, changes.fields)))
+    return View(
+        last_good=version(changes.last_good),
+        first_bad=version(changes.first_bad),
+        code_differs=changes.last_good != changes.first_bad,
+        compare_url=vet.link(changes.compare_url),
+        fields=fields,
+        field_count=len(changes.fields),
+    )
+
+
+def _same_cause_as(finding: Finding, context: Context, vet: Vetter) -> tuple[View, ...]:
+    return tuple(
+        View(title=vet.public(other.title), bug=(bug := context.known.bug_for(other)) and bug.id)
+        for other in finding.same_cause_as
+        if not vet.confidentiality.covers_subject(other)
+    )
+
+
+def _blocks(blocks: Iterable[Blocked], vet: Vetter) -> View:
+    by_dag: dict[str, dict[str | None, Blocked]] = defaultdict(dict)
+    for blocked in blocks:
+        by_dag[blocked.dag_id][blocked.task_id] = blocked
+    names_a_dag = vet.confidentiality.names_a_dag
+    public = [list(tasks.values()) for dag_id, tasks in by_dag.items() if not names_a_dag(dag_id)]
+    public.sort(key=len, reverse=True)
+    tasks = [
+        blocked for in_dag in by_dag.values() for blocked in in_dag.values() if blocked.task_id
+    ]
+    echoes = [(b, b.cause) for b in tasks if b.cause and not vet.hides_blocked(b)]
+    return View(
+        task_count=len(tasks),
+        dag_count=len(by_dag),
+        unconfirmed=sum(blocked.unconfirmed for blocked in tasks),
+        dags=tuple(_blocked_dag(in_dag, vet) for in_dag in public[:MOST_DAGS]),
+        more=len(public[MOST_DAGS:]),
+        confidential=len(by_dag) - len(public),
+        echoes=tuple(
+            View(
+                title=vet.public(f"{blocked.dag_id}.{blocked.task_id}"),
+                cause=_cause(cause, (), vet, vet.may_quote),
+            )
+            for blocked, cause in echoes[:MOST_ECHOES]
+        ),
+    )
+
+
+def _blocked_dag(blocks: list[Blocked], vet: Vetter) -> View:
+    tasks = [blocked for blocked in blocks if blocked.task_id]
+    shown = [blocked for blocked in tasks if not vet.hides_blocked(blocked)][:MOST_TASKS_PER_DAG]
+    owners = dict.fromkeys(vet.owner(blocked.owner) for blocked in blocks if blocked.owner)
+    return View(
+        id=vet.public(blocks[0].dag_id),
+        tasks=tuple(vet.public(blocked.task_id or "") for blocked in shown),
         more=len(tasks) - len(shown),
-        owners=tuple(dict.fromkeys(blocked.owner for blocked in blocks if blocked.owner))[:3],
+        owners=tuple(owners)[:3],
         unconfirmed=all(blocked.unconfirmed for blocked in blocks),
     )

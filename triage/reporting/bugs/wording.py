@@ -1,15 +1,17 @@
 """Renders bugs and comments. Whatever a template makes is scrubbed and cut to fit here."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from triage.bugzilla import LONGEST_COMMENT, LONGEST_SUMMARY
-from triage.filing.confidentiality import Confidentiality
+from triage.filing.confidentiality import Confidentiality, words_of
 from triage.filing.decisions import Context, Write
 from triage.filing.record import Record, format_record
 from triage.model import Message
-from triage.reporting.bugs.views import cleared_variables, write_variables
-from triage.reporting.markup import BUG_FILTERS, clean, one_line
+from triage.reporting.bugs.views import cleared_variables, may_quote, write_variables
+from triage.reporting.markup import BUG_FILTERS, clean, one_line, without_markdown
+from triage.reporting.public import Vetter
 from triage.settings import Settings
 from triage.templating import Templates
 from triage.text import shorten
@@ -20,11 +22,13 @@ class BugWording:
 
     def __init__(self, settings: Settings) -> None:
         self._templates = Templates(settings.templates, BUG_FILTERS)
+        self._templates.check_messages()
+        self._is_built_in = not (settings.templates and (settings.templates / "bugs").is_dir())
 
     def summary(self, write: Write, context: Context) -> str:
-        variables = write_variables(write, context, self._templates.say)
-        rendered = one_line(self._templates.render("bugs/summary.txt.j2", **variables))
-        words = context.confidentiality_in(write.groups).scrub(rendered).split()
+        vet = self._vetter(write, context)
+        rendered = self._render("summary.txt", write_variables(write, context, vet), vet)
+        words = one_line(rendered).split()
         if excess := max(0, len(" ".join(words)) - LONGEST_SUMMARY):
             # Usually one long id is to blame, and the words around it should survive.
             longest = max(words, key=len)
@@ -32,30 +36,48 @@ class BugWording:
         return shorten(" ".join(words), LONGEST_SUMMARY)
 
     def body(self, write: Write, context: Context) -> str:
-        variables = write_variables(write, context, self._templates.say)
-        confidentiality = context.confidentiality_in(write.groups)
-        return self._comment(_template(write), variables, write.record, confidentiality)
+        vet = self._vetter(write, context)
+        text = self._render(f"{_template(write)}.md", write_variables(write, context, vet), vet)
+        return self._comment(text, write.record, is_bmo=not context.known.any_group_may_read)
 
     def cleared(
         self,
         task_instances: list[tuple[str, str, str]],
         record: Record,
         confidentiality: Confidentiality,
+        *,
+        by: str | None = None,
+        notes: Sequence[Message] = (),
+        is_bmo: bool = True,
     ) -> str:
-        variables = cleared_variables(task_instances, confidentiality)
-        return self._comment("cleared", variables, record, confidentiality)
+        vet = Vetter(confidentiality, self._templates.say, may_quote=False)
+        text = self._render("cleared.md", cleared_variables(task_instances, by, notes, vet), vet)
+        return self._comment(text, record, is_bmo=is_bmo)
 
-    def _comment(
-        self, name: str, variables: dict[str, Any], record: Record, confidentiality: Confidentiality
-    ) -> str:
-        rendered = clean(self._templates.render(f"bugs/{name}.md.j2", **variables))
-        text = re.sub(r"\n{3,}", "\n\n", confidentiality.scrub(rendered)).strip("\n")
-        last_line = "\n\n" + format_record(record)
-        room = LONGEST_COMMENT - len(last_line)
+    def _vetter(self, write: Write, context: Context) -> Vetter:
+        confidentiality = context.confidentiality_in(write.groups)
+        return Vetter(confidentiality, self._templates.say, may_quote=may_quote(write, context))
+
+    def _render(self, name: str, variables: dict[str, Any], vet: Vetter) -> str:
+        text = clean(self._templates.render(f"bugs/{name}.j2", **variables))
+        keep = vet.passed
+        if self._is_built_in:
+            # Hiding the bot's own word `report` would tell everybody that a DAG has that name.
+            keep = keep | {word for word in words_of(text) if word.isalpha()}
+        return vet.confidentiality.scrub(text, keep)
+
+    def _comment(self, text: str, record: Record, *, is_bmo: bool) -> str:
+        text = re.sub(r"\n{3,}", "\n\n", text).strip("\n")
+        ending = "\n\n" + format_record(record)
+        if not is_bmo:
+            text = without_markdown(text)
+            explanation = one_line(self._templates.say(Message("bug.about_the_record")))
+            ending = f"\n\n{explanation}\n{format_record(record)}"
+        room = LONGEST_COMMENT - len(ending)
         if len(text) > room:
             notice = "\n\n" + self._templates.say(Message("bug.too_long"))
             text = text[: room - len(notice)].rsplit("\n", 1)[0] + notice
-        return text + last_line
+        return text + ending
 
 
 def _template(write: Write) -> str:

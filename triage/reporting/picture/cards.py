@@ -7,7 +7,7 @@ from typing import Literal
 from triage.grouping import grouped, reachable
 from triage.model import Blocked, Finding
 from triage.reporting.phrases import blocked_name, full_name, labels
-from triage.reporting.report import count_tasks
+from triage.reporting.problems import count_tasks
 from triage.text import plural
 
 MOST_DAGS = 10
