@@ -54,7 +54,7 @@ def a_subject(title="ingest.load"):
 
 def a_finding(title="ingest.load", *, failed=(NOW - HOUR,), **fields):
     """A task that failed once at each of the `failed` times. Pass `subject` for other scopes."""
-    for name in ("verdict", "withheld"):
+    for name in ("verdict", "withheld", "advice"):
         if isinstance(fields.get(name), str):
             fields[name] = a_message(fields[name])
     subject = fields.pop("subject", None) or a_subject(title)

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from tests.builders import a_blocked, a_cause, a_diagnosis, a_finding, a_message
+from tests.builders import a_blocked, a_cause, a_diagnosis, a_finding, a_message, an_occurrence
 from tests.filing.desk import SECURE, Desk, say
 from triage.filing.confidentiality import Confidentiality
-from triage.model import Message, Policy, Subject
+from triage.model import Changes, Message, Policy, Subject
 
 DAG = "private_payroll"
 SECRET = a_finding(f"{DAG}.salaries", owner="di@example.com", policy=Policy(confidential=True))
+TRIGGERED = an_occurrence(run_id=f"from_{DAG}")
 LOGGED = a_finding(cause=a_cause("KeyError: row 4711"), notes="Ask about 4712.")
 
 
@@ -30,7 +31,7 @@ def test_logs_and_notes_need_a_named_group(settings, policy, is_quoted):
     desk.run(replace(LOGGED, policy=policy))
     (text,) = desk.said(1)
     assert ("4711" in text, "4712" in text) == (is_quoted, is_quoted)
-    assert all(part in text for part in ("in the code", "KeyError", LOGGED.occurrences[0].url))
+    assert all(part in text for part in ("in the code", "KeyError", LOGGED.url))
 
 
 def test_a_confidential_finding_matches_only_confidential_bugs(desk):
@@ -64,7 +65,17 @@ def test_with_no_confidential_group_it_is_not_filed():
         {"cause": a_cause(runbook=f"https://wiki.example.com/?page=dags%2F{DAG}")},
         {"cause": a_cause(excerpt="private_\x1b[0mpayroll")},
         {"notes": "Tell di@example.com."},
-        {"url": f"https://airflow.example.com/dags/ingest/grid?from={DAG}"},
+        {"occurrences": (TRIGGERED,), "url": TRIGGERED.url},
+        {"cause": a_cause("PrivatePayrollError: no")},
+        {"cause": a_cause(label=f"{DAG} is late", location=f"{DAG}.py:7")},
+        {"advice": f"Unpause {DAG}, so that bonus runs."},
+        {"policy": Policy(tier=1), "tier_from": DAG},
+        {"changed": Changes(fields=(f"{DAG}_table",))},
+        {"source_url": f"https://git.example.com/dags/{DAG}.py"},
+        {"same_cause_as": (SECRET.subject,)},
+        {"blocks": (a_blocked(f"{DAG}.bonus", cause=a_cause("BonusError: no")),)},
+        {"blocks": (a_blocked("rollup.wait_for_private_unlisted"),)},
+        {"cause": a_cause("DagNotFound: private_unlisted")},
         {"owner": f"team/{DAG}"},
     ],
 )

@@ -48,7 +48,7 @@ def written(*findings, **settings):
 )
 def test_each_kind_has_a_summary(fields, summary):
     """Only a task has a command to run."""
-    write = written(a_finding(**fields))
+    write = written(a_finding(cause=None, **fields))
     assert write.summary == f"Airflow {summary}"
     assert ("triage clear" in write.body) == summary.startswith("task")
 
@@ -59,7 +59,7 @@ def test_each_kind_has_a_summary(fields, summary):
         ({"title": "ingest.it's"}, "\n    triage clear ingest 'it'\"'\"'s'\n"),
         ({"title": "ingest.-x"}, "\n    triage clear -- ingest -x\n"),
         ({"policy": Policy(needs_force=True)}, "\n    triage clear --force ingest load\n"),
-        ({"reason": "no_such_run"}, "Clearing alone will not help"),
+        ({"advice": "Correct execution_delta."}, "**Next step**: Correct `execution_delta`."),
         ({"verdict": "It awaits a.b__c__d, in vain."}, "It awaits `a.b__c__d`, in vain."),
         ({"verdict": "(It runs at 0 2 * * *.)"}, "(It runs at `0 2 * * *`.)"),
         ({"verdict": "Use a_b=f(c=1, d=2)."}, "Use `a_b=f(c=1, d=2)`."),
@@ -89,7 +89,9 @@ def test_limits_are_met_by_shortening(any_desk):
     findings = [a_finding(f"{'d' * 250}.{'t' * 249}{number}", **wordy) for number in range(6)]
     assert any_desk.actions(*findings) == ["file"] * 6
     summary, (text,) = any_desk.bugs[1].summary, any_desk.said(1)
-    assert re.fullmatch(r"Airflow task d+\.\.\.t+0 and 5 more failed for exec_date \S+", summary)
+    assert re.fullmatch(
+        r"Airflow task d+\.\.\.t+0 and 5 more failed for exec_date \S+ - KeyError", summary
+    )
     assert len(summary) == LONGEST_SUMMARY
     assert "the end" in text
     assert len(text) <= LONGEST_COMMENT

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import warnings
 from functools import cache
 from unittest.mock import Mock
@@ -169,7 +170,7 @@ def test_json_logs_hold_warnings_and_crashes_too(logged, monkeypatch, webhook, h
     lines = logged("run")
 
     assert [line["level"] for line in lines] == ["warning", "warning", "error", "error"]
-    assert "KeyError: 'oops'" in lines[2]["traceback"]
+    assert re.search(r"(?s)in crash.*\nKeyError\n$", lines[2]["traceback"])
     assert (lines[-1]["exit_status"], heartbeat.called) == (1, False)
     assert "The run failed" in posted(webhook)
 
@@ -177,7 +178,7 @@ def test_json_logs_hold_warnings_and_crashes_too(logged, monkeypatch, webhook, h
 def test_a_faulty_report_template_does_not_hide_what_was_written(triage, tmp_path, webhook):
     """The log and the digest still have the bug."""
     (tmp_path / "report.txt.j2").write_text("{{ misspelt }}")
-    result = triage("run", yaml="templates: .")
+    result = triage("run", "--format", "text", yaml="templates: .")
 
     assert result.status == 2
     assert "filed bug 1" in result.err

@@ -27,7 +27,7 @@ def test_it_has_a_heading_for_each_owner_and_problem_and_links_to_both_servers()
         "# 3 problems, blocking 7 tasks",
         "## `ada@example.com`",
         "### `ingest.load` (failed, tier 1, new)",
-        "### `billing.invoice` (recovered)",
+        "## `bo@example.com`",
     ]
     assert f"{AIRFLOW}/dags/ingest/grid?task_id=load" in targets(parts_of(markdown))
     assert "http://bugzilla.example.com/show_bug.cgi?id=1" in targets(parts_of(markdown))

@@ -27,6 +27,9 @@ def test_a_problem_says_what_broke_what_it_blocks_and_what_to_do():
     assert shown(a_report(a_story())).splitlines()[1:] == [
         "1 problem, blocking 7 tasks.",
         "",
+        "Problem      Cause                Tier  Blocks   Owner  Age  Bug",
+        "ingest.load  KeyError: 'country'  1     7 tasks  ada    1h",
+        "",
         "ada@example.com",
         "---------------",
         "  ingest.load (failed, tier 1)",
@@ -40,8 +43,9 @@ def test_a_problem_says_what_broke_what_it_blocks_and_what_to_do():
         "             dashboard (cy@example.com): wait_for_aggregate, refresh",
         "    Notes    Re-running is safe.",
         "    Look     https://airflow.example.com/dags/ingest/grid?task_id=load",
-        "    Action   file: No bug is about it yet.",
+        "    Next     Fix the cause.",
         "    Then     triage clear ingest load",
+        "    Bot      files a bug",
         "",
         "Dry run: nothing was written. No Bugzilla is set, so every problem shows as new.",
     ]
@@ -52,12 +56,11 @@ def test_it_reads_as_a_hand_over():
     text = flowing(shown(a_hand_over()))
 
     assert "1 new, 1 ongoing, 1 fixed but not cleared, 1 recovered." in text
-    assert (
-        "Bug 1, NEW, 2d 3h old, assigned to bo@example.com, last reply by human@example.com, 3h ago"
-    ) in text
+    assert "Bug 1, NEW, 2d 3h old, assigned to bo@example.com" in text
+    assert "Reply human@example.com, 3h ago: Looking." in text
     assert "forecast.predict (failed, fixed but not cleared)" in text
     assert "Now triage clear forecast predict" in text
-    assert "billing.invoice (recovered) Seen It succeeded." in text
+    assert "--- billing.invoice succeeded; bug 3 would be resolved Dry run" in text
 
 
 def test_owners_come_in_the_order_of_their_worst_problem():
@@ -70,9 +73,10 @@ def test_owners_come_in_the_order_of_their_worst_problem():
 
 
 def test_only_what_must_be_copied_whole_passes_80_columns():
-    """A link, an id or a command is never split."""
+    """Below the opening table. A link, an id or a command is never split."""
     long = a_finding("a_dag_" * 8 + "." + "a_task_" * 8, verdict="It waits. " * 30)
-    lines = (shown(a_hand_over()) + "\n" + shown(a_report(long, an_outage(200)))).splitlines()
+    reports = (a_hand_over(), a_report(long, an_outage(200)))
+    lines = "\n".join(shown(report).split("\n\n", 2)[2] for report in reports).splitlines()
 
     assert f"    Then     triage clear {long.dag_id} {long.task_id}" in lines
     too_long = [line[13:].split() for line in lines if len(line) > 80]

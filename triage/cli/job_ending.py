@@ -50,6 +50,8 @@ class JobEnding:
     def _log_failures(self, error: Exception | None) -> int:
         problems: tuple[str, ...] = ()
         if report := self.report:
+            for warning in report.warnings:
+                log.warning("%s", warning)
             problems = report.public_problems if log_is_censored() else report.problems
         for problem in problems:
             log.error("%s", problem)

@@ -108,8 +108,9 @@ def do_job(
     """
     require(settings, "airflow", "url")
     with ExitStack() as stack:
-        has_bugzilla = writes or bool(settings.bugzilla.url)
-        tracker = stack.enter_context(bugzilla.connect(settings)) if has_bugzilla else None
+        tracker: bugzilla.Bugzilla | None = stack.enter_context(
+            bugzilla.connect(settings) if writes else bugzilla.connect_to_read(settings)
+        )
         stack.enter_context(console.on_sigterm(_stop_now))
         stack.enter_context(console.progress("Connecting"))
         airflow = stack.enter_context(connect(settings))
@@ -134,7 +135,7 @@ def do_job(
                 plan=plan,
                 selection=selection,
                 written=writes,
-                has_bugzilla=has_bugzilla,
+                has_bugzilla=tracker is not None,
                 airflow_url=airflow.links.base,
                 airflow_version=airflow.version,
                 requests={

@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from triage.filing import Decision, Status
 from triage.model import Blocked, Cause, Finding, FindingKind, Message, Occurrence, Scope
+from triage.redaction import redact
 from triage.reporting.causes import causes_seen, next_step
 from triage.reporting.overview import Row, rows_of
 from triage.reporting.report import Report
@@ -34,6 +35,7 @@ def report_json(report: Report, *, show_bugs: bool, brief: bool = False) -> dict
         "totals": totals_json(report),
         "overview": list(map(_row_json, rows_of(report))),
         "problems": [*report.gaps, *map(report.say, report.plan.problems)],
+        "warnings": report.warnings,
     }
     if brief:
         return opening
@@ -150,6 +152,8 @@ def _decision(decision: Decision, report: Report) -> dict[str, Any]:
     if finding and decision.status == "fixed_not_cleared":
         about["advice"] = report.say(next_step(finding, is_fixed=True))
     details = {k: v for k, v in vars(bug).items() if k not in ("id", "url")} if bug else None
+    if details and bug:
+        details["last_reply"] = redact(bug.last_reply) or None
     return about | {
         "status": decision.status,
         "action": decision.action,

@@ -18,7 +18,15 @@ from triage.text import shorten
 LONGEST_MESSAGE = 4000  # Slack splits a longer one.
 MOST_PER_SECTION = 10
 _LONGEST_NAME = 100
-_SECTIONS = ("new", "not filed", "ongoing", "fixed but not cleared", "resolved", "recovered")
+_SECTIONS = (
+    "new",
+    "not filed",
+    "ongoing",
+    "fixed but not cleared",
+    "resolved",
+    "recovered",
+    "gone",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,11 +56,12 @@ def digest(report: Report | None, settings: Settings, *, failed: bool) -> dict[s
 
     It never says why a run failed, since an error may quote a log or name any DAG.
     """
-    templates = Templates(settings.templates, {"name": _name})
+    templates = Templates(settings.templates, {"name": _name, "text": _escaped})
     variables = {
         "headline": headline(report) if report else "",
         "caveat": caveat(report) if report else "",
         "airflow": settings.airflow.name,
+        "warnings": report.warnings if report else [],
         "failed": failed,
         "narrowed": bool(report and report.selection.is_narrowed),
     }
@@ -69,10 +78,10 @@ def _sorted_into_sections(report: Report) -> list[tuple[str, list[Item | None]]]
     """None stands for what may only be counted."""
     by_title: dict[str, list[Item | None]] = defaultdict(list)
     for problem, row in zip(report.overview, public_rows_of(report), strict=True):
-        by_title[status_words(problem.status)].append(row and _problem_item(problem, row))
+        by_title[status_words(problem.status)].append(_problem_item(problem, row) if row else None)
     # An incident's members recover together, and are one line as they were while broken.
-    for decisions in grouped(report.recovered, _bug_or_subject).values():
-        title = "resolved" if decisions[0].action == "resolve" else "recovered"
+    for decisions in grouped([*report.recovered, *report.gone], _bug_or_subject).values():
+        title = "resolved" if decisions[0].action == "resolve" else decisions[0].status
         by_title[title].append(_recovery_item(decisions, report))
     return [(title, by_title[title]) for title in _SECTIONS if by_title[title]]
 

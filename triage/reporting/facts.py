@@ -102,14 +102,13 @@ def _blocks_facts(blocks: Sequence[Blocked]) -> Iterator[Fact]:
 
 def bug_facts(bug: BugSummary, now: datetime) -> Iterator[Fact]:
     age = f"{format_duration(now - bug.created)} old" if bug.created < now else "just filed"
-    line = f"{bug.id}, {bug.resolution or bug.status}, {age}, assigned to {bug.assignee}"
+    state = (bug.resolution or bug.status) + (f" by {bug.resolved_by}" if bug.resolved_by else "")
+    line = f"{bug.id}, {state}, {age}, assigned to {bug.assignee}"
     if not bug.last_reply_at and bug.created < now:
         line += ", no reply yet"
     yield Fact("Bug", (line,), url=bug.url, link="Open in Bugzilla")
     if bug.last_reply_at:
-        said = textwrap.shorten(
-            redact(getattr(bug, "last_reply", None) or ""), _LONGEST_REPLY, placeholder=" ..."
-        )
+        said = textwrap.shorten(redact(bug.last_reply), _LONGEST_REPLY, placeholder=" ...")
         ago = format_duration(now - bug.last_reply_at)
         yield Fact("Reply", (f"{bug.last_reply_by}, {ago} ago: {said}".rstrip(": "),))
 

@@ -52,7 +52,7 @@ def breakdown(report: Report) -> str:
 def caveat(report: Report) -> str:
     if report.diagnosis.complete:
         return ""
-    return "Some of Airflow could not be read, so problems may be missing."
+    return "Some of Airflow could not be read, so problems may be missing, and bugs that rest on it wait."
 
 
 def closing(report: Report) -> str:
@@ -130,16 +130,24 @@ def _version(version: DagVersion) -> str:
     return f"commit {version.commit[:10]}" if version.commit else f"version {version.number}"
 
 
-def recovered_in_brief(report: Report, most: int = 8) -> list[str]:
-    """Return a line for each bug in which something has recovered."""
-    by_bug = grouped(report.recovered, lambda decision: decision.bug and decision.bug.id)
+def no_longer_broken(report: Report) -> dict[str, list[str]]:
+    """Return the last sections of a report, by title."""
+    sections = {"Recovered": report.recovered, "Gone from Airflow": report.gone}
+    return {title: _by_bug(some, report) for title, some in sections.items() if some}
+
+
+def _by_bug(decisions: Sequence[Decision], report: Report, most: int = 8) -> list[str]:
+    by_bug = grouped(decisions, lambda decision: decision.bug and decision.bug.id)
     lines = []
     for bug_id, (first, *others) in list(by_bug.items())[:most]:
-        seen = first.recovery.seen.replace("skipped", "was skipped") if first.recovery else ""
         names = some_of((decision.subject.title for decision in (first, *others)), 2)
-        resolved = "is resolved" if report.written else "would be resolved"
-        outcome = resolved if first.action == "resolve" else "stays open"
-        lines.append(f"{names}{'' if others else ' ' + seen}; bug {bug_id} {outcome}")
+        if first.recovery and not others:
+            names += " " + first.recovery.seen.replace("skipped", "was skipped")
+        if first.action == "resolve":
+            outcome = "is resolved" if report.written else "would be resolved"
+        else:
+            outcome = "is closed" if first.bug and first.bug.resolution else "stays open"
+        lines.append(f"{names}; bug {bug_id} {outcome}")
     rest = sum(map(len, list(by_bug.values())[most:]))
     return [*lines, f"and {rest:,} more; --format json lists them all"] if rest else lines
 
@@ -202,6 +210,6 @@ PHRASES: dict[str, Callable[..., Any]] = {
     for f in (
         *(status_words, tally, headline, breakdown, caveat, closing, labels, shown_status, runs),
         *(full_name, blocked_name, blocked_total, blocked_by_dag, set_aside_by_dag, write_title),
-        recovered_in_brief,
+        no_longer_broken,
     )
 }

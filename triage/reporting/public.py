@@ -63,7 +63,7 @@ class Vetter:
         return awaits_a_secret or confidentiality.hides_task(blocked.dag_id, blocked.task_id or "")
 
     def cause_in_brief(self, cause: Cause | None) -> str | None:
-        return cause and (self.name(cause.label) or self.name(cause.exception))
+        return (self.name(cause.label) or self.name(cause.exception)) if cause else None
 
     def quoted(self, text: str) -> str:
         """Scrub text from Airflow, and only then shorten it: half a name is not recognised."""

@@ -52,6 +52,7 @@ def _brief(
         "report.brief.txt.j2",
         now=report.diagnosis.now,
         **{phrase.__name__: phrase(report) for phrase in (headline, breakdown, caveat, closing)},
+        warnings=report.warnings,
         rows=rows,
         confidential=hidden,
         held_up=len(report.held_up),

@@ -117,7 +117,16 @@ class Report:
 
     @property
     def recovered(self) -> list[Decision]:
-        return [decision for decision in self.plan.decisions if not decision.finding]
+        return [d for d in self.plan.decisions if not d.finding and d.status != "gone"]
+
+    @property
+    def gone(self) -> list[Decision]:
+        """Return what a bug records and Airflow no longer lists, which is not yet a recovery."""
+        return [decision for decision in self.plan.decisions if decision.status == "gone"]
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(map(self.say, self.plan.warnings))
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -144,7 +153,7 @@ class Report:
     def problem_statuses(self) -> dict[Status, int]:
         """Count as `statuses` does, but an incident only once."""
         counts = Counter(problem.status for problem in self.overview)
-        counts.update(decision.status for decision in self.recovered)
+        counts.update(decision.status for decision in (*self.recovered, *self.gone))
         return {status: counts[status] for status in get_args(Status) if counts[status]}
 
     @cached_property

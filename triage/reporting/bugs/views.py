@@ -9,8 +9,7 @@ from types import SimpleNamespace as View
 from typing import Any
 
 from triage.filing.confidentiality import STAND_IN
-from triage.filing.decisions import Context, FindingDecision, Write
-from triage.filing.owners import recipients
+from triage.filing.decisions import Context, Escalation, FindingDecision, Write
 from triage.grouping import grouped
 from triage.model import Blocked, Cause, DagVersion, Finding, Message, Occurrence, Subject
 from triage.reporting.causes import causes_seen, next_step
@@ -24,23 +23,29 @@ MOST_ECHOES = 5
 
 def write_variables(write: Write, context: Context, vet: Vetter) -> dict[str, Any]:
     settings = context.settings
-    members = _members(write, context, vet)
-    # Anybody may join the overflow bug, so it holds confidential DAGs only as a count.
-    waiting = [bundle for bundle in write.waiting if not context.confidentiality.covers(bundle[0])]
+    members = _members(write, vet)
+    waiting = [shared for shared in write.waiting if not vet.confidentiality.covers(shared[0])]
     return {
         "action": write.action,
         "airflow": vet.public(context.known.airflow),
-        "is_outage": write.is_outage,
+        "is_outage": write.is_incident,
         "is_overflow": write.is_overflow,
         "is_own": bool(write.key),
         "bug": write.bug_id,
-        "findings": [_finding(decision, context, vet) for decision in write.broken],
-        "incident": _incident(members, context, vet) if write.is_outage and members else None,
-        "owners": _by_owner_and_dag(members, vet),
+        "findings": [_finding(decision, vet) for decision in write.broken],
+        "incident": _incident(write, members, vet) if write.is_incident and members else None,
+        "owners": _by_owner_and_dag(write, vet),
         "dag_count": len({finding.subject.name for finding in members}) + write.elsewhere,
         "elsewhere": write.elsewhere,
         "blocks": _blocks((blocked for finding in members for blocked in finding.blocks), vet),
-        "owner_is_reached": bool(recipients(write, context)),
+        "owner_is_reached": bool(write.recipients),
+        "recipients": tuple(map(vet.owner, write.recipients)),
+        "resolution": write.known.bug.resolution if write.known else "",
+        "escalation": _escalation(write.escalation, vet) if write.escalation else None,
+        "gone": [_title(decision.subject, decision.dag_id, vet) for decision in write.gone],
+        "moved": [
+            {"title": _title(subject, None, vet), "bug": bug} for subject, bug in write.moved
+        ],
         "remind_after": settings.remind_after,
         "help_url": settings.help_url and vet.public(settings.help_url),
         "recovered": [
@@ -95,29 +100,14 @@ def may_quote(write: Write, context: Context) -> bool:
     return settings.publish_logs or not trusted.isdisjoint(write.groups)
 
 
-def _members(write: Write, context: Context, vet: Vetter) -> list[Finding]:
-    """Return what it tells of. A new incident's bug lists more than one record can hold."""
-    findings = [decision.finding for decision in write.broken]
-    if not (write.is_outage and write.action == "file" and findings and findings[0].incident):
-        return findings
-
-    def audience(finding: Finding) -> tuple[object, ...]:
-        is_confidential = context.confidentiality.covers(finding)
-        return finding.incident, is_confidential, set(finding.policy.groups)
-
-    told, first = set(write.subjects), audience(findings[0])
-    everything = context.diagnosis.findings
-    return [*findings, *(f for f in everything if f.subject not in told and audience(f) == first)]
-
-
-def _incident(members: Sequence[Finding], context: Context, vet: Vetter) -> View:
-    its_id = members[0].incident
-    incident = next((i for i in context.diagnosis.incidents if i.id == its_id), None)
-    cause = incident.cause if incident else members[0].cause
+def _incident(write: Write, members: Sequence[Finding], vet: Vetter) -> View:
+    """Describe it by this bug's members alone. The others may be confidential."""
+    incident = write.incident
+    cause = next((member.cause for member in members if member.cause), None)
+    if incident and incident.cause:
+        causes = (cause for member in members for cause in member.causes)
+        cause = next((c for c in causes if c.fingerprint == incident.cause.fingerprint), cause)
     shared = cause.shared_thing if cause else None
-    # Its command names every member, also those that this bug may not.
-    is_whole = incident and {m.subject for m in incident.members} <= {m.subject for m in members}
-    tiered = [member for member in members if member.policy.tier]
     return View(
         task_count=len(members),
         since=min(member.since for member in members),
@@ -125,25 +115,44 @@ def _incident(members: Sequence[Finding], context: Context, vet: Vetter) -> View
         cause=_cause(cause, (), vet, vet.may_quote) if cause else None,
         shared_kind=shared.kind if shared else None,
         shared_name=vet.name(shared.name) if shared and vet.may_quote else None,
-        tier=min((member.policy.tier or 0 for member in tiered), default=None),
-        command=vet.public(incident.command or "") if incident and is_whole else "",
+        tier=min(filter(None, (member.policy.tier for member in members)), default=None),
+        command=vet.name(incident.command) if incident else None,
         can_be_cleared=any(member.command for member in members),
     )
 
 
-def _by_owner_and_dag(findings: Sequence[Finding], vet: Vetter) -> list[View]:
+def _by_owner_and_dag(write: Write, vet: Vetter) -> list[View]:
+    own_bugs = {decision.subject: decision.bug.id for decision in write.linked if decision.bug}
+
     def dag(name: str, in_dag: list[Finding]) -> View:
-        tasks = tuple(vet.public(finding.task_id) for finding in in_dag if finding.task_id)
-        url = vet.public(vet.confidentiality.link_to(in_dag[0]))
-        return View(id=vet.public(name), tasks=tasks, url=url)
+        return View(
+            id=vet.public(name),
+            tasks=tuple(vet.public(finding.task_id) for finding in in_dag if finding.task_id),
+            url=vet.public(vet.confidentiality.link_to(in_dag[0])),
+            bugs=sorted({own_bugs[f.subject] for f in in_dag if f.subject in own_bugs}),
+        )
 
     return [
         View(
             name=vet.owner(owner),
             dags=[dag(*item) for item in grouped(theirs, lambda f: f.subject.name).items()],
         )
-        for owner, theirs in sorted(grouped(findings, lambda finding: finding.owner).items())
+        for owner, theirs in sorted(grouped(_members(write, vet), lambda f: f.owner).items())
     ]
+
+
+def _members(write: Write, vet: Vetter) -> list[Finding]:
+    linked = (d.finding for d in write.linked if not vet.confidentiality.covers(d.finding))
+    return [*(decision.finding for decision in write.broken), *linked]
+
+
+def _escalation(escalation: Escalation, vet: Vetter) -> View:
+    return View(
+        after=escalation.after,
+        asked=vet.name(escalation.asked),
+        by_needinfo=escalation.by_needinfo,
+        added=tuple(filter(None, map(vet.name, escalation.added))),
+    )
 
 
 def _title(subject: Subject, dag_id: str | None, vet: Vetter) -> str:
@@ -151,12 +160,14 @@ def _title(subject: Subject, dag_id: str | None, vet: Vetter) -> str:
     return STAND_IN if is_hidden else vet.public(subject.title)
 
 
-def _finding(decision: FindingDecision, context: Context, vet: Vetter) -> View:
+def _finding(decision: FindingDecision, vet: Vetter) -> View:
     finding = decision.finding
     title, command = vet.public(finding.title), finding.command and vet.public(finding.command)
     # A sensor's log is all about what it awaits.
     quotes = vet.may_quote and not vet.awaits_a_secret(finding)
-    causes = [_cause(*seen, vet, quotes) for seen in causes_seen(finding)]
+    # What the bug has not heard of comes first, since that is the one that gets its excerpt.
+    seen = sorted(causes_seen(finding), key=lambda seen: seen.cause not in decision.new_causes)
+    causes = [_cause(cause, occurrences, vet, quotes) for cause, occurrences in seen]
     main = causes[0] if causes else _cause(Cause(line="", kind="unknown"), (), vet, quotes)
     by_run = grouped(finding.occurrences, lambda occurrence: occurrence.run_id)
     verdict = vet.message(finding.verdict, finding)
@@ -198,7 +209,14 @@ def _finding(decision: FindingDecision, context: Context, vet: Vetter) -> View:
         changed=_changed(finding, vet),
         notes=vet.quoted(finding.notes) if quotes else "",
         blocks=_blocks(finding.blocks, vet),
-        same_cause_as=_same_cause_as(finding, context, vet),
+        same_cause_as=tuple(
+            vet.public(other.title)
+            for other in finding.same_cause_as
+            if not vet.confidentiality.covers_subject(other)
+        ),
+        same_cause_bugs=decision.same_cause_bugs,
+        is_in_incident=bool(finding.incident),
+        left_incident=decision.left_incident,
         command=command,
         needs_force=finding.policy.needs_force,
         news=decision.news,
@@ -258,14 +276,6 @@ def _changed(finding: Finding, vet: Vetter) -> View | None:
         compare_url=vet.link(changes.compare_url),
         fields=fields,
         field_count=len(changes.fields),
-    )
-
-
-def _same_cause_as(finding: Finding, context: Context, vet: Vetter) -> tuple[View, ...]:
-    return tuple(
-        View(title=vet.public(other.title), bug=(bug := context.known.bug_for(other)) and bug.id)
-        for other in finding.same_cause_as
-        if not vet.confidentiality.covers_subject(other)
     )
 
 

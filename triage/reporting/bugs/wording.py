@@ -38,7 +38,9 @@ class BugWording:
     def body(self, write: Write, context: Context) -> str:
         vet = self._vetter(write, context)
         text = self._render(f"{_template(write)}.md", write_variables(write, context, vet), vet)
-        return self._comment(text, write.record, is_bmo=not context.known.any_group_may_read)
+        # With no Bugzilla set there is no account, and a preview shows the Markdown.
+        is_bmo = context.known.is_bmo or not context.known.account
+        return self._comment(text, write.record, is_bmo=is_bmo)
 
     def cleared(
         self,
@@ -83,8 +85,10 @@ class BugWording:
 def _template(write: Write) -> str:
     if write.is_overflow:
         return "overflow"
-    if write.recovered:
+    if write.gone:
+        return "gone"
+    if write.recovered or (write.moved and not write.broken):
         return "recovered"
     if write.action == "file":
-        return "outage" if write.is_outage else "description"
+        return "outage" if write.is_incident else "description"
     return "comment"
