@@ -117,9 +117,9 @@ class TestEveryForm:
     def test_bugs_are_shown_only_when_asked_for(self, form):
         """Every line above the record is as it would be sent."""
         write = a_hand_over().plan.writes[0]
-        text = html.unescape(shown(a_hand_over(), form, show_bugs=True))
+        text = flowing(html.unescape(shown(a_hand_over(), form, show_bugs=True)))
 
-        assert all(line in text for line in [write.summary, *write.body.splitlines()[:-1]])
+        assert all(flowing(line) in text for line in [write.summary, *write.body.splitlines()[:-1]])
         assert "Airflow task ingest.load" not in shown(a_hand_over(), form)
 
 

@@ -52,7 +52,9 @@ def breakdown(report: Report) -> str:
 def caveat(report: Report) -> str:
     if report.diagnosis.complete:
         return ""
-    return "Some of Airflow could not be read, so problems may be missing, and bugs that rest on it wait."
+    return (
+        "Some of Airflow could not be read, so problems may be missing or not brought up to date."
+    )
 
 
 def closing(report: Report) -> str:
