@@ -83,6 +83,19 @@ def test_a_wait_that_a_hung_holder_keeps_shut_goes_under_that(world, airflow):
     assert (finding.title, blocked(finding)) == ("other.work", {"source.load", "reader.wait"})
 
 
+def test_a_sensor_that_gets_no_slot_for_its_next_poke_goes_under_the_holder(world, airflow):
+    world.pools["one"] = 1
+    world.dag("reader").sensor("wait", "source.load", pool="one")
+    world.dag("source").task("load").task("crunch", ["load"], pool="one")
+    world.breaks("source.crunch", state="running")
+    (sensor,) = world.play().find("reader.wait")
+    sensor.state = "scheduled"
+
+    (finding,) = diagnose(airflow).findings
+
+    assert (finding.title, blocked(finding)) == ("source.crunch", {"reader.wait"})
+
+
 def test_a_sensor_in_the_middle_of_one_poke_holds_nothing_for_good(world, airflow):
     sensor_holds_the_pool(world, slots=1)
     (sensor,) = world.play(**TEN_MINUTES_AGO).find("reader.wait")

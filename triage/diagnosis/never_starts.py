@@ -1,6 +1,7 @@
 """Work that the scheduler will never accept, whether it is waiting now or has yet to be due."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -11,8 +12,9 @@ from triage.snapshot.dependencies.task_slots import scheduler_reasons
 from triage.snapshot.deployment import Deployment
 from triage.snapshot.questions import DetailsOf, Pools, TasksOf
 
-# The scheduler's conditions that waiting does not change, once nothing else holds the task up.
-_LASTING_CONDITIONS = ("Execution Date", "Logical Date", "Previous Dagrun State")
+# The scheduler's reasons that no wait changes: a date outside the task's own, a run before that
+# lacks the task, and another team's pool. Any other is quoted once the task is overdue.
+_LASTING = re.compile(r"(start|end) date|has not run yet|is assigned to team")
 
 
 class Obstacle(NamedTuple):
@@ -65,20 +67,12 @@ def zero_limit(dag: Dag, limit: str) -> Obstacle | None:
 
 def scheduler_obstacle(deployment: Deployment, instance: TaskInstance) -> Obstacle | None:
     """Return the scheduler's lasting reasons against an instance that nothing else holds up."""
-    lasting = _lasting(scheduler_reasons(deployment, instance))
+    reasons = scheduler_reasons(deployment, instance).items()
+    lasting = {name: reason for name, reason in reasons if _LASTING.search(reason)}
     if not lasting:
         return None
     why = verdict("never_accepted", reasons=list(lasting.values()))
     return Obstacle(why, remedy("meet_the_condition", past="Previous Dagrun State" in lasting))
-
-
-def _lasting(reasons: Mapping[str, str]) -> Mapping[str, str]:
-    return {
-        name: reason
-        for name, reason in reasons.items()
-        if (name in _LASTING_CONDITIONS and "in the future" not in reason)
-        or "is assigned to team" in reason
-    }
 
 
 def _dates(deployment: Deployment, dag: Dag, task: Task) -> Obstacle | None:

@@ -128,7 +128,8 @@ def _poking(deployment: Deployment, instance: TaskInstance) -> Step | None:
     if not instance.is_sensor or (instance.state == "up_for_retry" and not instance.target):
         return None
     in_line = instance.state in ("scheduled", "queued")
-    if in_line and not instance.start_date:
+    # One whose next poke is long overdue waits for a slot or a worker, whatever its target does.
+    if in_line and (not instance.start_date or _is_kept_from_poking(deployment, instance)):
         return None
     wait = wait_of(deployment, instance)
     if wait.began is None and instance.state == "running" and not instance.is_external_sensor:
@@ -137,6 +138,11 @@ def _poking(deployment: Deployment, instance: TaskInstance) -> Step | None:
     if wait.began is None and in_line:
         return None
     return sensor_step(deployment, instance, wait)
+
+
+def _is_kept_from_poking(deployment: Deployment, sensor: TaskInstance) -> bool:
+    is_overdue = deployment.is_overdue(sensor.changed, *sensor.key.task)
+    return is_overdue and not deployment.stopped("scheduler")
 
 
 def _not_started(deployment: Deployment, instance: TaskInstance, run: DagRun) -> Step:
