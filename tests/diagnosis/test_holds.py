@@ -1,6 +1,8 @@
 """Deadlocks, slots, work that can never start, and waits that somebody meant."""
 
+import tomllib
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -344,3 +346,13 @@ def test_tasks_that_wait_their_turn_cost_one_request(world, major):
 
     assert not diagnose(airflow).findings
     assert len(airflow.requests) <= 15
+
+
+def test_the_manual_names_every_reason():
+    checkout = Path(__file__).parents[2]
+    manual = (checkout / "docs/reference/findings.md").read_text()
+    verdicts = tomllib.loads((checkout / "templates/messages/verdict.toml").read_text())
+    # The first two are reported under other names, and only `audit` gives the last two.
+    no_reasons = {"slow", "muted_root", "left_out", "no_tasks"}
+
+    assert [name for name in verdicts.keys() - no_reasons if f"`{name}`" not in manual] == []
