@@ -91,7 +91,7 @@ def test_a_sensor_that_gets_no_slot_for_its_next_poke_goes_under_the_holder(worl
     world.dag("source").task("load").task("crunch", ["load"], pool="one")
     world.breaks("source.crunch", state="running")
     (sensor,) = world.play().find("reader.wait")
-    sensor.state = "scheduled"
+    sensor.state, sensor.run.state = "scheduled", "running"
 
     (finding,) = diagnose(airflow).findings
 
@@ -125,8 +125,7 @@ def test_a_hung_holder_blocks_only_what_the_other_slots_cannot_serve(
 
 @pytest.mark.parametrize(
     ("limit", "extra"),
-    [
-        ("max_active_tasks", {"max_active_tasks": 1}), ("parallelism", {})],
+    [("max_active_tasks", {"max_active_tasks": 1}), ("parallelism", {})],
 )
 def test_a_sensor_that_fills_another_limit_is_a_deadlock(world, airflow, limit, extra):
     world.dag("narrow", extra=extra).sensor("wait", "narrow.work", mode="poke").task("work")
