@@ -3,7 +3,9 @@
 import json
 import os
 import sys
+import time
 from dataclasses import dataclass
+from threading import Lock
 
 import pytest
 import respx
@@ -17,6 +19,7 @@ from triage.cli import main
 
 BUGZILLA_URL = "https://bugzilla.example.com"
 _COMPILED = {}
+_REAL_WAITS = {name: getattr(http, name) for name in ("FIRST_BACKOFF_SECONDS", "PATIENCE_SECONDS")}
 
 
 @dataclass
@@ -42,6 +45,26 @@ def _isolated(monkeypatch):
         if name.startswith("TRIAGE_"):
             monkeypatch.delenv(name)
     monkeypatch.setattr(http, "FIRST_BACKOFF_SECONDS", 0)
+    monkeypatch.setattr(http, "PATIENCE_SECONDS", 0)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Retries wait as long as they really do, but on a clock that skips ahead. It gives seconds."""
+    real, lock, skipped = time.monotonic, Lock(), [0.0]
+
+    def now():
+        return real() + skipped[0]
+
+    def sleep(seconds):
+        with lock:
+            skipped[0] += seconds
+
+    for name, value in _REAL_WAITS.items():
+        monkeypatch.setattr(http, name, value)
+    monkeypatch.setattr(time, "monotonic", now)
+    monkeypatch.setattr(time, "sleep", sleep)
+    return now
 
 
 @pytest.fixture(autouse=True)

@@ -2,7 +2,7 @@
 
 
 class TriageError(Exception):
-    """The job could not be done whole."""
+    """The job could not be done whole. Exit status 1 is worth another try, and 2 is not."""
 
     exit_status = 1
 
@@ -32,6 +32,18 @@ class TransientError(ServerError):
 class LoginError(ServerError):
     """The credentials were refused, so no further request is worth sending."""
 
+    exit_status = 2
+
+
+class LoginUnavailableError(LoginError):
+    """What gives out tokens did not answer, which may pass."""
+
+    exit_status = 1
+
 
 class LimitError(TriageError):
     """The work is past a stated limit of size or time."""
+
+
+class TooManyRowsError(LimitError):
+    """A list is too long to read. Parts of it may not be."""

@@ -1,9 +1,11 @@
 """The one HTTP client set-up: timeouts, retries, limits and plain error messages."""
 
 import json
+import logging
 import random
 import ssl
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -19,6 +21,7 @@ from triage.durations import format_duration
 from triage.errors import LimitError, ServerError, TransientError, UsageError
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 MAX_REPLY_BYTES = 256 * 1024 * 1024
 CONNECT_SECONDS = 10.0
@@ -27,8 +30,10 @@ REPLY_SECONDS = 300.0  # The longest that one reply may trickle in.
 ATTEMPTS = 6
 ATTEMPTS_BEFORE_FIRST_ANSWER = 3  # A wrong address should be reported at once.
 FIRST_BACKOFF_SECONDS = 0.25
+# Past their attempts, requests wait this long in all for a server to restart.
+PATIENCE_SECONDS = 180.0
 LONGEST_RETRY_AFTER_SECONDS = 120.0
-GIVE_UP_AFTER = 8  # Requests in a row that used all their attempts.
+GIVE_UP_AFTER = 8  # Requests in a row, to one part of a server, that were given up.
 
 _TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
 _MAX_ERROR_BYTES = 64 * 1024
@@ -108,7 +113,8 @@ class Http:
         self.requests = 0
         self._deadline = deadline
         self._answered = False
-        self._given_up_in_a_row = 0
+        self._given_up_in_a_row: Counter[str] = Counter()
+        self._failing_since: float | None = None
         self._lock = Lock()
         self.restart_deadline()
         self._client = httpx.Client(
@@ -124,6 +130,9 @@ class Http:
     def close(self) -> None:
         self._client.close()
 
+    def forget_cookies(self) -> None:
+        self._client.cookies.clear()
+
     def restart_deadline(self) -> None:
         allowed = float("inf") if self._deadline is None else self._deadline.total_seconds()
         self._ends_at = time.monotonic() + allowed
@@ -135,35 +144,61 @@ class Http:
         read: Callable[[Reply], T],
         *,
         retry: bool = True,
+        part: str = "",
+        attempts_on_500: int | None = None,
+        may_go_quiet: bool = False,
         **request: Any,
     ) -> T:
         """Send a request and return what `read` makes of the reply.
 
         A TransientError, from the network, a status such as 503, or `read`, is retried. Writes
-        pass `retry=False`: their caller must look before it tries again.
+        pass `retry=False`: their caller must look before it tries again. A `part`, such
+        as a log store, can be down while the rest of the server works. `attempts_on_500` is for a
+        path that is known to answer 500 for good. A stream that `may_go_quiet` ends there, with
+        what it has sent.
         """
         if not retry:
-            return self._attempt(method, path, read, request)
-        if self._given_up_in_a_row >= GIVE_UP_AFTER:
-            raise LimitError(f"{self.server} keeps failing, so it was left alone")
+            return self._attempt(method, path, read, request, may_go_quiet)
+        if self._given_up_in_a_row[part] >= GIVE_UP_AFTER:
+            what = f"{self.server} keeps failing{f' to serve {part}' if part else ''}"
+            raise LimitError(f"{what}, so it was left alone")
+
+        def should_stop(state: RetryCallState) -> bool:
+            if attempts_on_500 and _last_error(state).status == 500:
+                return state.attempt_number >= attempts_on_500
+            return self._should_stop(state)
+
         retrying = Retrying(
             retry=retry_if_exception_type(TransientError),
             wait=_backoff,
-            stop=self._should_stop,
+            stop=should_stop,
             reraise=True,
         )
         try:
-            result: T = retrying(self._attempt, method, path, read, request)
-        except TransientError:
-            self._given_up_in_a_row += 1
+            result: T = retrying(self._attempt, method, path, read, request, may_go_quiet)
+        except TransientError as error:
+            self._given_up_in_a_row[part] += not (attempts_on_500 and error.status == 500)
             raise
-        self._given_up_in_a_row = 0
+        self._given_up_in_a_row[part] = 0
+        if retrying.statistics["attempt_number"] > ATTEMPTS:
+            self._failing_since = None  # It is back, so its next restart gets the whole wait.
         return result
 
     def _should_stop(self, state: RetryCallState) -> bool:
-        attempts = ATTEMPTS if self._answered else ATTEMPTS_BEFORE_FIRST_ANSWER
-        longest_pause = min(LONGEST_RETRY_AFTER_SECONDS, self._ends_at - time.monotonic())
-        return state.attempt_number >= attempts or state.upcoming_sleep > longest_pause
+        now = time.monotonic()
+        if state.upcoming_sleep > min(LONGEST_RETRY_AFTER_SECONDS, self._ends_at - now):
+            return True
+        if not self._answered:
+            return state.attempt_number >= ATTEMPTS_BEFORE_FIRST_ANSWER
+        if state.attempt_number < ATTEMPTS:
+            return False
+        with self._lock:
+            if self._failing_since is None:
+                self._failing_since = state.start_time
+                if now - state.start_time < PATIENCE_SECONDS:
+                    patience = format_duration(timedelta(seconds=PATIENCE_SECONDS))
+                    log.warning("%s; trying again for up to %s", _last_error(state), patience)
+            return now - min(self._failing_since, state.start_time) >= PATIENCE_SECONDS
 
     def _seconds_left(self) -> float:
         left = self._ends_at - time.monotonic()
@@ -173,7 +208,12 @@ class Http:
         return left
 
     def _attempt(
-        self, method: str, path: str, read: Callable[[Reply], T], request: dict[str, Any]
+        self,
+        method: str,
+        path: str,
+        read: Callable[[Reply], T],
+        request: dict[str, Any],
+        may_go_quiet: bool,
     ) -> T:
         left = self._seconds_left()
         timeout = httpx.Timeout(min(SILENCE_SECONDS, left), connect=min(CONNECT_SECONDS, left))
@@ -191,7 +231,9 @@ class Http:
                         status=status,
                         retry_after=float(wait) if wait.isdecimal() else 0,
                     )
-                chunks = self._timed(response.iter_bytes())
+                self._accept_secure_cookies(response)
+                is_open_ended = may_go_quiet and "content-length" not in response.headers
+                chunks = self._timed(response.iter_bytes(), may_go_quiet=is_open_ended)
                 reply = Reply(
                     server=self.server, status=status, headers=response.headers, chunks=chunks
                 )
@@ -210,13 +252,28 @@ class Http:
                 raise ServerError(f"{self.server} is not trusted ({hint}): {error}") from None
             raise TransientError(f"cannot reach {self.server}: {error}") from None
 
-    def _timed(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        began = time.monotonic()
-        for chunk in chunks:
-            self._seconds_left()
-            if time.monotonic() - began > REPLY_SECONDS:
-                raise TransientError(f"{self.server} took over {REPLY_SECONDS:.0f}s for one reply")
-            yield chunk
+    def _accept_secure_cookies(self, response: httpx.Response) -> None:
+        """Inside a cluster, a server that marks its cookies for HTTPS is often reached by HTTP.
+
+        They go back only to where they came from, the same way.
+        """
+        if response.url.scheme == "http" and "set-cookie" in response.headers:
+            for cookie in list(self._client.cookies.jar):
+                cookie.secure = False
+
+    def _timed(self, chunks: Iterator[bytes], *, may_go_quiet: bool) -> Iterator[bytes]:
+        began, has_sent = time.monotonic(), False
+        try:
+            for chunk in chunks:
+                self._seconds_left()
+                if time.monotonic() - began > REPLY_SECONDS:
+                    limit = f"{REPLY_SECONDS:.0f}s"
+                    raise TransientError(f"{self.server} took over {limit} for one reply")
+                has_sent = has_sent or bool(chunk)
+                yield chunk
+        except httpx.ReadTimeout:
+            if not (may_go_quiet and has_sent):
+                raise
 
 
 def retry_write(write: Callable[[], T], look_again: Callable[[TransientError], T | None]) -> T:
@@ -254,9 +311,14 @@ def _should_stop_writing(state: RetryCallState) -> bool:
     return state.attempt_number >= ATTEMPTS or _retry_after(state) > LONGEST_RETRY_AFTER_SECONDS
 
 
-def _retry_after(state: RetryCallState) -> float:
+def _last_error(state: RetryCallState) -> TransientError:
     error = state.outcome.exception() if state.outcome else None
-    return error.retry_after if isinstance(error, TransientError) else 0
+    assert isinstance(error, TransientError), "nothing else is retried"
+    return error
+
+
+def _retry_after(state: RetryCallState) -> float:
+    return _last_error(state).retry_after
 
 
 def _backoff(state: RetryCallState) -> float:

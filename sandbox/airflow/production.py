@@ -23,8 +23,8 @@ LogStore = Literal["workers", "s3", "cloudwatch"]
 
 PACKAGES = [
     *(f"apache-airflow-providers-{name}" for name in ("amazon", "celery", "fab")),
+    "celery[redis]<5.7",  # Airflow's provider imports a name that 5.7 dropped.
     "psycopg2-binary",
-    "redis",
 ]
 _MISSING = "The production stack needs Debian's postgresql and redis-server packages."
 _REMOTE_FOLDERS = {

@@ -51,11 +51,13 @@ class FakeAirflow:
             "PATCH /dags/([^/]+)": self._pause,
             "POST /dags/([^/]+)/dagRuns": self._trigger,
             "GET /dags/~/dagRuns/~/taskInstances": self._instances,
+            "GET /dags/([^/]+)/dagRuns/~/taskInstances": self._instances_of_dag,
             "POST /dags/~/dagRuns/~/taskInstances/list": self._instances,
             "POST /dags/~/dagRuns/list": self._runs,
-            "GET /dags/([^/]+)/dagRuns": lambda asked, d: self._runs(asked | {"dag_ids": [d]}),
+            "GET /dags/([^/]+)/dagRuns": self._runs_of_dag,
             "GET /dags/([^/]+)/details": lambda _, d: self.rows.details(self.dag(d)),
             "GET /dags/([^/]+)/tasks": lambda _, d: self.rows.tasks(self.dag(d)),
+            "GET /dags/([^/]+)/tasks/([^/]+)": self._task,
             "GET /dags/([^/]+)/dagRuns/([^/]+)": lambda _, *run: self.rows.run(self.run(*run)),
             rf"GET {_TASK}/logs/(\d+)": self._log,
             f"GET {_TASK}/xcomEntries": self._xcom_keys,
@@ -196,7 +198,20 @@ class FakeAirflow:
     def _runs(self, asked):
         in_states, ended = among(asked, "states"), within(asked, "end_date")
         runs = [run for run in self._visible_runs(asked) if in_states(run.state) and ended(run.end)]
+        runs = runs[::-1] if asked.get("order_by", "").startswith("-") else runs
         return self.page("dag_runs", runs, asked, self.rows.run) | self._no_cursors()
+
+    def _runs_of_dag(self, asked, dag_id):
+        return self._runs(asked | {"dag_ids": [dag_id], "states": asked.get("state")})
+
+    def _task(self, _, dag_id, task_id):
+        for row in self.rows.tasks(self.dag(dag_id))["tasks"]:
+            if row["task_id"] == task_id:
+                return row
+        raise Refusal(404, "Task not found")
+
+    def _instances_of_dag(self, asked, dag_id):
+        return self._instances(asked | {"dag_ids": [dag_id]})
 
     def _instances(self, asked):
         in_tasks, in_states = among(asked, "task_ids"), among(asked, "state")

@@ -1,5 +1,7 @@
 """Finds out which Airflow is at a URL, and how to log in to it."""
 
+import re
+
 from triage.airflow.client import Airflow
 from triage.airflow.links import Links, base_url
 from triage.airflow.logins import Login, password_logins, token_logins
@@ -7,7 +9,7 @@ from triage.airflow.parsing import IDENTIFIER
 from triage.airflow.session import Session
 from triage.airflow.v2 import Airflow2
 from triage.airflow.v3 import Airflow3
-from triage.errors import ServerError
+from triage.errors import ServerError, UsageError
 from triage.http import Http
 from triage.settings import Settings
 from triage.settings.sources import require
@@ -19,10 +21,11 @@ _GUARDED = (
 )
 _BAD_TOKEN = "refused the token"
 _BAD_PASSWORD = {
-    2: "refused the user name or password (if they are right, add basic_auth to its "
-    "[api] auth_backends)",
+    2: "accepted the password, but its API refused the session: add session or basic_auth to its "
+    "[api] auth_backends",
     3: "refused the token that it gave for the user name and password",
 }
+_OLDEST = (2, 7, 1)  # Before it, the batch list of instances cannot be narrowed to runs or tasks.
 
 
 def connect(settings: Settings) -> Airflow:
@@ -42,6 +45,9 @@ def connect(settings: Settings) -> Airflow:
     )
     try:
         client, session, version = _detect(http, tokens)
+        if tuple(map(int, re.findall(r"\d+", version)[:3])) < _OLDEST:
+            needed = ".".join(map(str, _OLDEST))
+            raise UsageError(f"{http.server} is version {version}; triage needs {needed} or later")
     except BaseException:
         http.close()
         raise
@@ -51,6 +57,14 @@ def connect(settings: Settings) -> Airflow:
         session = Session(http, logins, _BAD_PASSWORD[major])
     elif not tokens:
         session = Session(http, [], "refused airflow.headers" if site.headers else _NO_LOGIN)
+    # With AUTH_ROLE_PUBLIC, Airflow 2 answers 403 in place of 401.
+    if major == 2 and not site.password:
+        session.hint_on_403 = (
+            "; it may have taken the request as anonymous, if its [api] auth_backends accept no "
+            "such login, or the login has expired"
+            if tokens or site.headers
+            else f"; the request was anonymous, so it {_NO_LOGIN}"
+        )
     return client(session, version, Links(base_url(site.public_url or str(site.url)), major))
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from threading import Lock
 from typing import Any, TypeVar
 
-from triage.airflow.logins import Login
-from triage.errors import LoginError, ServerError, TriageError, UsageError
+from triage.airflow.logins import Login, TryAnotherWay
+from triage.errors import LoginError, LoginUnavailableError, ServerError, TriageError, UsageError
 from triage.http import Http, Reply
 from triage.redaction import redact
 from triage.text import shorten
@@ -34,6 +34,7 @@ class Session:
         self._lock = Lock()
         self._logins = list(logins) or [dict]
         self._refusal = refusal
+        self.hint_on_403 = ""
         self._headers: dict[str, str] = {}
         self._current = 0  # Logins are numbered from 1.
         self._last_accepted = 0
@@ -88,16 +89,25 @@ class Session:
                 raise self._failure
             if login < self._current:
                 return True
-            if self._current - self._last_accepted >= len(self._logins):
+            failure: TriageError | None = None
+            while self._current - self._last_accepted < len(self._logins):
+                self._current += 1
+                try:
+                    self._headers = self._logins[(self._current - 1) % len(self._logins)]()
+                    return True
+                except TryAnotherWay as refusal:
+                    failure = refusal.failure
+                except (LoginError, UsageError) as error:
+                    failure = error
+                    break
+                except ServerError as error:
+                    failure = LoginUnavailableError(str(error))
+                    break
+            if not failure:
                 return False
-            try:
-                self._headers = self._logins[self._current % len(self._logins)]()
-            except (ServerError, UsageError) as error:
-                # No other request may try again, nor pass it off as a gap in what was read.
-                self._failure = error if isinstance(error, UsageError) else LoginError(str(error))
-                raise self._failure from None
-            self._current += 1
-            return True
+            # No other request may try again, nor pass it off as a gap in what was read.
+            self._failure = failure
+            raise failure
 
     def _error(self, reply: Reply, path: str) -> ServerError:
         server, status = self.http.server, reply.status
@@ -118,7 +128,7 @@ class Session:
                 status=status,
             )
         if status == 403:
-            message = f"{server} does not let this account use {path} (403)"
+            message = f"{server} does not let this account use {path} (403){self.hint_on_403}"
         else:
             detail = shorten(" ".join(redact(detail).split()), 200)
             message = f"{server} answered {status} to {path}: {detail}"

@@ -16,25 +16,21 @@ class Airflow3(Airflow):
     log_format = "application/x-ndjson"
     date_filter = "logical_date"
     with_removed_dags: ClassVar[dict[str, str]] = {"exclude_stale": "false"}
-    # The server cuts the page down to its own maximum, 100 unless the site has raised it.
-    instance_paging: ClassVar[dict[str, Any]] = {"limit": BATCH_PAGE, "order_by": "id"}
+    instance_order: ClassVar[dict[str, Any]] = {"order_by": "id"}
 
-    def red_instances(self, changed_after: datetime) -> list[TaskInstance]:
+    def _list_red(self, query: dict[str, Any], changed_after: datetime) -> list[TaskInstance]:
         """One batch takes half the time of twenty pages, but it can filter only by end date.
 
         Whatever ended since then has also changed since then, so equal counts mean equal lists.
         """
-        first, total = self._instance_page(self._red_query(changed_after), 0)
+        first, total = self._instance_page(query, BATCH_PAGE)
         if len(first) >= total:
             return first
-        if total <= paging.MAX_ROWS:
-            ended = self.instances(states=RED_STATES, ended_after=changed_after)
-            if len(ended) == total and set(first) <= set(ended):
-                return ended
-        return super().red_instances(changed_after)
-
-    def _find_instances(self, filters: dict[str, Any]) -> list[TaskInstance]:
-        return super()._find_instances(filters | {"order_by": "id"})
+        paging.refuse_too_many("task instances", total)
+        ended = self.instances(states=RED_STATES, ended_after=changed_after)
+        if len(ended) == total and set(first) <= set(ended):
+            return ended
+        return super()._list_red(query, changed_after)
 
     def _instance(self, row: parsing.Json) -> TaskInstance:
         instance = parsing.instance(row)

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from triage.airflow.client import Airflow
-from triage.errors import LimitError, LoginError, ServerError
+from triage.errors import LimitError, LoginError, ServerError, TooManyRowsError
 from triage.grouping import grouped
 from triage.model import Gap
 from triage.settings import Settings
-from triage.snapshot.snapshot import NotFetchedYet, Question, Snapshot
+from triage.snapshot.snapshot import GONE, NotFetchedYet, Question, Snapshot
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -36,6 +36,7 @@ class Fetcher:
             except NotFetchedYet as error:
                 questions = error.questions
             self._fetch_round(questions)
+            self.snapshot.flooded = frozenset(self._airflow.flooded)
 
     def _fetch_round(self, questions: Iterable[Question[Any]]) -> None:
         in_order = sorted(questions, key=lambda question: (not question.goes_first, repr(question)))
@@ -61,8 +62,10 @@ class Fetcher:
             raise
         except (ServerError, LimitError) as error:
             status = getattr(error, "status", None)
-            if status == 404 and batch[0].may_not_exist:
+            if status in GONE and batch[0].may_not_exist:
                 return [(question, None) for question in batch]
+            if isinstance(error, TooManyRowsError) and (half := len(batch) // 2):
+                return self._fetch_batch(batch[:half]) + self._fetch_batch(batch[half:])
             by_dag = grouped(batch, lambda question: question.about.dag_id)
             if status in (403, 404) and len(by_dag) > 1:
                 # One forbidden DAG fails a whole batch.

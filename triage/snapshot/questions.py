@@ -22,11 +22,12 @@ from triage.airflow.facts import (
     TaskInstanceKey,
     TaskKey,
 )
+from triage.errors import ServerError
 from triage.grouping import grouped
 from triage.logs import diagnose_log
 from triage.model import Cause
 from triage.settings import Pattern
-from triage.snapshot.snapshot import Question
+from triage.snapshot.snapshot import GONE, Question
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -113,7 +114,7 @@ class RedBetween(Question[Instances]):
     @classmethod
     def fetch_batch(cls, batch: Sequence[Self], airflow: Airflow) -> list[Instances]:
         span = batch[0].first, max(q.last for q in batch)
-        found = airflow.instances(states=RED_STATES, dates=span)
+        found = airflow.instances(states=RED_STATES, dates=span, newest_will_do=True)
         return [_between(found, q.first, q.last) for q in batch]
 
 
@@ -135,7 +136,7 @@ class SkippedBetween(Question[Instances]):
 @dataclass(frozen=True)
 class ActiveInstances(Question[Instances]):
     def fetch(self, airflow: Airflow) -> Instances:
-        return tuple(airflow.instances(states=ACTIVE_STATES))
+        return tuple(airflow.instances(states=ACTIVE_STATES, newest_will_do=True))
 
 
 @dataclass(frozen=True)
@@ -227,6 +228,7 @@ class TaskHistory(AboutDag[Instances]):
             dag_ids={q.dag_id for q in batch},
             task_ids={q.task_id for q in batch},
             ended_after=batch[0].ended_after,
+            newest_will_do=True,
         )
         by_task = grouped(found, lambda ti: ti.key.task)
         return [_ended(by_task[q.about], q.ended_after) for q in batch]
@@ -308,7 +310,12 @@ class XcomKeysOf(AboutInstance[list[str]]):
 @dataclass(frozen=True)
 class RenderedFieldsOf(AboutInstance[Mapping[str, str]]):
     def fetch(self, airflow: Airflow) -> Mapping[str, str]:
-        return airflow.rendered_fields(self.key)
+        try:
+            return airflow.rendered_fields(self.key)
+        except ServerError as error:
+            if error.status not in GONE:
+                raise
+            return {}
 
 
 def _near_in_time(items: list[T], span: Callable[[T], tuple[datetime, datetime]]) -> list[list[T]]:

@@ -21,6 +21,8 @@ A = TypeVar("A")
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
+GONE = (404, 410)  # The statuses of something that is gone for good.
+
 
 class Question(Generic[A]):
     """Something to ask Airflow, whose answer is an A.
@@ -72,6 +74,8 @@ class Snapshot:
         self.now = now
         self.links = links
         self.gaps: set[Gap] = set()
+        # The DAGs with so many instances that lists of them hold only the newest.
+        self.flooded: frozenset[str] = frozenset()
         self.instances: dict[TaskInstanceKey, TaskInstance] = {}
         self.runs: dict[RunKey, DagRun] = {}
         self._answers: dict[Question[Any], Any] = {}
