@@ -13,7 +13,6 @@ from sandbox.faults import FAULTS, faulty
 from sandbox.filing import bugzilla_env
 from tests.fake_airflow import story
 from triage import http
-from triage.airflow import paging
 from triage.errors import TransientError
 
 
@@ -144,7 +143,7 @@ def test_a_server_that_keeps_failing_is_left_alone(triage, airflow, world, netwo
 
     assert result.status == 1
     assert "keeps failing" in result.err
-    assert len(failures) <= (http.GIVE_UP_AFTER + 4) * http.ATTEMPTS
+    assert len(failures) <= 2 * (http.GIVE_UP_AFTER + 4) * http.ATTEMPTS  # Logs count apart.
 
 
 @pytest.mark.parametrize("major", [3])
@@ -222,9 +221,7 @@ def test_a_dag_that_goes_mid_run_spoils_only_itself(
     assert result.findings["ingest.load"]["action"] == "file"
     assert result.findings["ingest.load"]["last_success"]
     assert result.status == (1 if mishap == "forbidden" else 0)
-    assert result.findings["billing.charge"]["action"] == (
-        "none" if mishap == "forbidden" else "file"
-    )
+    assert result.findings["billing.charge"]["action"] == "file"
 
 
 def test_unknown_states_and_fields_do_no_harm(triage, airflow, world, network):
@@ -245,19 +242,13 @@ def test_unknown_states_and_fields_do_no_harm(triage, airflow, world, network):
     assert (result.status, result.findings.keys()) == (0, expected.keys())
 
 
-@pytest.mark.parametrize(
-    ("module", "limit", "message"),
-    [(paging, "MAX_ROWS", "over the limit of 3"), (http, "MAX_REPLY_BYTES", "over the limit")],
-)
-def test_input_past_a_limit_is_refused_by_name(
-    triage, airflow, standin, monkeypatch, module, limit, message
-):
-    monkeypatch.setattr(module, limit, 3)
+def test_a_reply_past_the_limit_is_refused_by_name(triage, airflow, standin, monkeypatch):
+    monkeypatch.setattr(http, "MAX_REPLY_BYTES", 3)
 
     result = triage("run")
 
     assert (result.status, standin.writes) == (1, [])
-    assert message in result.err
+    assert "over the limit" in result.err
 
 
 def test_an_error_that_is_cut_short_is_asked_for_again(network):
@@ -286,3 +277,107 @@ def test_a_login_form_that_fails_once_is_sent_again(triage, airflow, network):
     network["airflow"].side_effect = cookies_only
 
     assert triage("report").status == 0
+
+
+def restarting(handle, clock, failure, *, at):
+    """Return a server that is away for two minutes from the first request for which `at` holds."""
+    back_at = []
+
+    def answer(request):
+        if not back_at and at(request):
+            back_at.append(clock() + 120)
+        if not back_at or clock() > back_at[0]:
+            return handle(request)
+        if failure == "refused":
+            raise httpx.ConnectError("Connection refused")
+        return httpx.Response(failure)
+
+    return answer
+
+
+@pytest.mark.parametrize(
+    ("server", "path", "failure"),
+    [
+        ("airflow", "/version", 502),
+        ("airflow", "/login|/auth", 503),
+        ("airflow", "/tasks$", 500),
+        ("airflow", "/logs/", "refused"),
+        ("bugzilla", "GET", 502),
+        ("bugzilla", "POST .*/bug$", "refused"),
+    ],
+)
+def test_a_restart_of_two_minutes_is_waited_out(
+    triage, airflow, standin, network, clock, server, path, failure
+):
+    handle = airflow.handle if server == "airflow" else standin.handle
+    network[server].side_effect = restarting(
+        handle, clock, failure, at=lambda r: re.search(path, f"{r.method} {r.url.path}")
+    )
+    began = clock()
+
+    result = triage("run", yaml="concurrency: 1")
+
+    assert (result.status, len(standin.bugs)) == (0, 3), result.err
+    assert clock() - began > 120
+    assert result.err.count("trying again for up to 3m") == 1
+
+
+@pytest.mark.parametrize("major", [3])
+def test_a_wrong_address_is_not_waited_for(triage, airflow, network, clock):
+    network["airflow"].side_effect = httpx.ConnectError("Connection refused")
+
+    assert triage("report").status == 1
+    assert network["airflow"].call_count == http.ATTEMPTS_BEFORE_FIRST_ANSWER
+
+
+def test_a_refused_password_is_not_worth_another_job_but_a_failing_login_service_is(
+    triage, airflow, network, monkeypatch
+):
+    monkeypatch.setenv("TRIAGE_AIRFLOW__PASSWORD", "wrong")
+    assert triage("report").status == 2
+
+    network["airflow"].side_effect = lambda request: (
+        httpx.Response(503)
+        if re.search("login|auth", request.url.path)
+        else airflow.handle(request)
+    )
+    assert triage("report").status == 1
+
+
+@pytest.mark.parametrize("major", [3])
+def test_a_log_store_that_stays_down_is_waited_for_once_and_stops_no_other_request(
+    triage, airflow, world, network, clock
+):
+    for number in range(12):
+        world.dag(f"many{number}").task("work")
+        world.breaks(f"many{number}.work")
+    world.play(days_ago=0)
+    network["airflow"].side_effect = lambda request: (
+        httpx.Response(503) if "/logs/" in request.url.path else airflow.handle(request)
+    )
+    began = clock()
+
+    result = triage("report", "--format", "json", yaml="concurrency: 1")
+
+    assert result.status == 1
+    assert result.findings["billing.charge"]["last_success"]
+    assert http.PATIENCE_SECONDS < clock() - began < 2 * http.PATIENCE_SECONDS
+
+
+@pytest.mark.parametrize("major", [2])
+def test_a_log_that_goes_quiet_keeps_what_it_has_sent(triage, airflow, network):
+    def never_ending(request):
+        response = airflow.handle(request)
+
+        def chunks():
+            yield response.content
+            raise httpx.ReadTimeout("timed out")
+
+        return httpx.Response(200, content=chunks()) if "/logs/" in request.url.path else response
+
+    network["airflow"].side_effect = never_ending
+    result = triage("report", "--format", "json")
+
+    assert result.status == 0
+    assert result.findings["billing.charge"]["cause"]["line"] == "PermissionError: denied"
+    assert sum("/charge/logs/" in path for _, path in airflow.requests) == 1

@@ -71,7 +71,10 @@ def test_a_dag_that_floods_the_list_stops_neither_its_own_bug_nor_anybody_elses(
 
     assert (first.status, second.status) == (0, 0), first.err + second.err
     assert first.findings.keys() == {"ticker.load", "ticker.fetch", "billing.charge"}
-    assert {bug.assigned_to for bug in standin.bugs.values()} == {"bo@example.com", "cy@example.com"}
+    assert {bug.assigned_to for bug in standin.bugs.values()} == {
+        "bo@example.com",
+        "cy@example.com",
+    }
     assert standin.writes == writes
 
 
@@ -87,7 +90,9 @@ def test_a_flood_is_cut_down_to_the_newest_failures(flooded, airflow, major):
     assert (client.flooded, len(found) < 30) == ({"ticker"}, True)
 
 
-@pytest.mark.parametrize("unserved", [{"load"}, {"publish"}, {"extract", "load", "publish", "mail"}])
+@pytest.mark.parametrize(
+    "unserved", [{"load"}, {"publish"}, {"extract", "load", "publish", "mail"}]
+)
 def test_a_dag_whose_tasks_cannot_be_listed_still_gets_its_bug(
     triage, airflow, world, standin, network, unserved
 ):

@@ -50,9 +50,9 @@ def test_an_unordered_list_is_read_again_until_it_is_whole():
             rows.insert(5, rows.pop())
         return page, len(rows)
 
-    assert sorted(collect("rows", page_at, int)) == list(range(250))
+    assert sorted(collect("rows", page_at, int, ordered=False)) == list(range(250))
 
 
 def test_a_list_that_never_adds_up_is_an_error():
     with pytest.raises(ServerError, match="kept changing"):
-        collect("rows", lambda offset: ([1, 2], 5), int)
+        collect("rows", lambda offset: ([1, 2], 5), int, ordered=False)

@@ -64,7 +64,10 @@ def test_a_403_for_an_anonymous_request_says_so(login, message):
 
 
 def test_airflow_3_with_sign_on_is_not_said_to_refuse_the_password():
-    answers = {"/auth/token": httpx.Response(401), "/auth/login/": httpx.Response(200, html=SIGN_ON_PAGE)}
+    answers = {
+        "/auth/token": httpx.Response(401),
+        "/auth/login/": httpx.Response(200, html=SIGN_ON_PAGE),
+    }
     airflow = FrontDoor(3, lambda request: answers.get(request.url.path)).connect(**ACCOUNT)
 
     with pytest.raises(LoginError, match=r"no token for a password \(.*single sign-on"):

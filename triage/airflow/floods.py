@@ -47,7 +47,7 @@ def _last_to_end(first_page: FirstPage, filters: dict[str, Any]) -> list[TaskIns
         return rows
     since = filters.get("end_date_gte")
     low, high = datetime.fromisoformat(since) if since else _EARLIEST, datetime.now(UTC)
-    while total > share() and high - low > timedelta(seconds=1):
+    while total > share() and high - low > timedelta.resolution:
         middle = low + (high - low) / 2
         later = filters | {"end_date_gte": middle.isoformat()}
         if (count := first_page(later, 1)[1]) * 2 >= share():
