@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from datetime import datetime
 
 from triage.airflow.facts import TaskInstance, TaskInstanceKey
 from triage.diagnosis.cycles import deadlocks_in
@@ -48,9 +49,15 @@ def _roots(
     awaits = sorted({other.dag_id for other in tasks} - {task.dag_id})
     for ti in members:
         if ti.key.task == task and ti.state == chosen.state and _same_turn(deployment, ti, chosen):
-            run = deployment.run(ti.run)
-            root = root_at(ti, why, since=run.began if run else None, awaits=awaits)
+            root = root_at(ti, why, since=_waits_since(deployment, ti), awaits=awaits)
             yield ti.key, replace(root, advice=advice, clear_helps=ti.is_red, also_tell=also_tell)
+
+
+def _waits_since(deployment: Deployment, instance: TaskInstance) -> datetime:
+    """A rescheduling sensor's own times move with every poke, so its run's are used."""
+    run = deployment.run(instance.run)
+    began = run.began if run else instance.changed
+    return began if instance.state == "up_for_reschedule" else max(began, instance.changed)
 
 
 def _same_turn(deployment: Deployment, one: TaskInstance, other: TaskInstance) -> bool:

@@ -41,6 +41,7 @@ with DAG(
     "latecomer",
     schedule=None,
     start_date=DAY - timedelta(days=9),
+    catchup=False,
     default_args={"owner": "cy@example.com"},
 ):
     work("old")
