@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import httpx
 import pytest
 
 from tests.diagnosis.harness import blocked, by_title, diagnose, recorded_runs_of, said
@@ -121,6 +122,32 @@ def test_a_run_that_timed_out_is_found_and_takes_the_sensors_on_it(world, airflo
 
     assert summary(diagnosis) == {"slow": ("run_failed", "dagrun_timeout")}
     assert blocked(diagnosis.findings[0]) == {"down.wait"}
+
+
+def test_a_recorded_run_keeps_what_it_blocks_however_old(world, airflow):
+    world.dag("slow").task("work")
+    world.dag("down").sensor("wait", "slow.work")
+    world.breaks("slow.work", state="running")
+    world.play(days_ago=30)
+    time_out(world, "slow")
+    world.find("down")[0].state = "failed"
+    recorded = recorded_runs_of(diagnose(airflow, lookback=40 * DAY))
+
+    (finding,) = diagnose(airflow, recorded).findings
+
+    assert (finding.title, blocked(finding)) == ("slow", {"down.wait"})
+
+
+def test_what_failed_upstream_stays_under_its_run_when_the_tasks_cannot_be_read(world, airflow):
+    world.dag("job").task("load").task("publish", ["load"])
+    world.breaks("job.load")
+    world.play()
+    airflow.routes["GET /dags/([^/]+)/tasks"] = lambda *_: httpx.Response(500)
+
+    (finding,) = diagnose(airflow).findings
+
+    assert (finding.title, finding.withheld) == ("job.load", None)
+    assert [(each.task_id, each.unconfirmed) for each in finding.blocks] == [("publish", True)]
 
 
 def test_a_run_that_timed_out_waiting_for_a_failure_goes_under_that(world, airflow):

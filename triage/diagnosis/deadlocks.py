@@ -74,7 +74,7 @@ def _over_task_slots(
     starved = {ti.key.task for ti in members if ti.state in ("scheduled", "queued")}
     fields = {"limit": slots.limit, "name": slots.name, "size": slots.size}
     why = verdict("deadlock", over="task_slots", others=sorted(starved), **fields)
-    return chosen, why, remedy("free_a_slot", is_sensor=chosen.is_sensor, **fields)
+    return chosen, why, remedy("free_a_slot", is_sensor=not chosen.trigger_dag_id, **fields)
 
 
 def _over_run_slots(

@@ -12,9 +12,13 @@ from triage.snapshot.dependencies.task_slots import scheduler_reasons
 from triage.snapshot.deployment import Deployment
 from triage.snapshot.questions import DetailsOf, Pools, TasksOf
 
-# The scheduler's reasons that no wait changes: a date outside the task's own, a run before that
-# lacks the task, and another team's pool. Any other is quoted once the task is overdue.
-_LASTING = re.compile(r"(start|end) date|has not run yet|is assigned to team")
+# The scheduler's reasons that no wait changes, by the task's state: a run before that lacks the
+# task, an end date, and another team's pool. Any other is quoted once the task is overdue. The API
+# also gives a start date as a reason, but the scheduler runs an instance that exists all the same.
+_LASTING = {
+    None: re.compile("has not run yet|end date"),
+    "scheduled": re.compile("is assigned to team"),
+}
 
 
 class Obstacle(NamedTuple):
@@ -68,7 +72,7 @@ def zero_limit(dag: Dag, limit: str) -> Obstacle | None:
 def scheduler_obstacle(deployment: Deployment, instance: TaskInstance) -> Obstacle | None:
     """Return the scheduler's lasting reasons against an instance that nothing else holds up."""
     reasons = scheduler_reasons(deployment, instance).items()
-    lasting = {name: reason for name, reason in reasons if _LASTING.search(reason)}
+    lasting = {name: reason for name, reason in reasons if _LASTING[instance.state].search(reason)}
     if not lasting:
         return None
     why = verdict("never_accepted", reasons=list(lasting.values()))

@@ -171,8 +171,9 @@ def _still_broken(deployment: Deployment, recorded: RecordedRuns) -> list[Node]:
 
 
 def _red_near(deployment: Deployment, recorded: RecordedRuns) -> list[TaskInstance]:
-    """Return the red instances from before the window that a recorded task may explain."""
-    if recorded.first > deployment.window_start or not recorded_instances(deployment, recorded):
+    """Return the red instances from before the window that a recorded task or run may explain."""
+    look_up = recorded_dag_runs if recorded.subject.scope == "runs" else recorded_instances
+    if recorded.first > deployment.window_start or not look_up(deployment, recorded):
         return []
     near = RedBetween(recorded.first - LONGEST_INTERVAL, recorded.last + LONGEST_INTERVAL)
     return [ti for ti in deployment.ask(near) if ti.changed >= recorded.first]
