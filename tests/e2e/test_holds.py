@@ -140,7 +140,7 @@ def test_the_pass_of_a_loop_that_failed_is_the_root(real, findings):
     finding = findings["estimate.refine.improve"]
 
     assert "second pass" in finding["cause"]["line"]
-    assert {("estimate", "refine.evaluate"), ("estimate", "publish")} <= blocked(finding)
+    assert blocked(finding) == {("estimate", "refine.evaluate"), ("estimate", "publish")}
     assert [name for name in findings if name.startswith("estimate")] == [finding["name"]]
 
 

@@ -57,12 +57,14 @@ class Graph:
         return instances[node] if isinstance(node, TaskInstanceKey) else None
 
     def listed_as(self, node: Node) -> TaskKey | None:
-        """Return its name in a report. Markers, and runs that only hold tasks, have none."""
+        """Return its name in a report. Markers and other plumbing have none."""
         snapshot = self.deployment.snapshot
         match node:
             case TaskInstanceKey() | Cleared():
                 key = node.key if isinstance(node, Cleared) else node
-                return None if snapshot.instances[key].is_marker else key.task
+                instance = snapshot.instances[key]
+                is_gate = instance.operator == "LoopGateOperator" and not self.steps[node].root
+                return None if instance.is_marker or is_gate else key.task
             case RunKey():
                 shows = self.steps[node].root or snapshot.runs[node].state == "queued"
                 return TaskKey(node.dag_id) if shows else None

@@ -152,7 +152,9 @@ def _may_be_stuck(deployment: Deployment, since: datetime) -> bool:
 def _without_red_task(deployment: Deployment, failed: Iterable[DagRun]) -> list[Node]:
     """Return the failed runs that no task in the list of red ones accounts for."""
     accounted_for = _runs_with_red_task(deployment)
-    return [run.key for run in failed if run.key not in accounted_for]
+    # That list lacks the older instances of a DAG that has flooded it.
+    flooded = deployment.snapshot.flooded
+    return [r.key for r in failed if r.key not in accounted_for and r.key.dag_id not in flooded]
 
 
 @remembered
