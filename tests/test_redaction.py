@@ -21,6 +21,28 @@ SECRET = "FAKEs3cret77"
         "dsn=etl/@@@db.example:1521/sales",
         "sqlplus -s etl/@@@SALES",
         "etl:@@@tcp(db.example:3306)/sales",
+        "invalid literal for int() with base 10: '@@@db.example'",
+        "Port could not be cast to integer value as '@@'",
+        "nonnumeric port: '@@@proxy.example'",
+        "return character(s) in header value: '@@\\n'",
+        "Invalid header value b'@@\\r'",
+        "Illegal header value b'@@ '",
+        "url: https://hc-ping.com/@@",
+        "url: https://uptime.example/api/v1/heartbeat/@@",
+        "url: https://nosnch.in/@@",
+        "openssl pkcs12 -in a.p12 -passin pass:@@",
+        "openssl enc -d -k @@ -in a",
+        "mc alias set s3 https://minio.example:9000 etl @@",
+        "['mc', 'config', 'host', 'add', 's3', 'https://minio.example', 'etl', '@@']",
+        "htpasswd -bc users etl @@",
+        "rabbitmqctl add_user etl @@",
+        "aws configure set aws_secret_access_key @@",
+        "[SQL: INSERT INTO users (name, password) VALUES (%s, %s)]\n[parameters: ('etl', '@@')]",
+        "INSERT INTO users (name, api_key, city) VALUES ('etl', '@@', 'Oslo')",
+        "db_password\n  Input should be longer [type=too_short, input_value='@@', input_type=str]",
+        "Field required [type=missing, input_value={'a': 'x...@@'}, input_type=dict]",
+        "env DB_PASSWORD=Sommer&@@ rejected",
+        "env DB_PASSWORD=Sommer;@@ rejected",
         "Authorization: Bearer @@",
         "Authorization: @@",
         "authorization: AWS4-HMAC-SHA256 Credential=a/b, SignedHeaders=host, Signature=@@",
@@ -111,6 +133,8 @@ def test_a_token_with_no_label_is_masked(token):
     "text",
     [
         "KeyError: 'token'",
+        'API_KEY = os.environ["TIDES_KEY"]',
+        "token = fetch_token()",
         "KeyError: 'password'",
         "moz-fx-data-shared-prod.telemetry_derived.clients_daily_v6$20260309",
         "scheduled__2026-03-09T02:00:00+00:00 manual__2026-03-09T02:00:00.123456+00:00",
@@ -139,6 +163,19 @@ def test_a_token_with_no_label_is_masked(token):
 def test_ordinary_text_is_left_alone(text):
     """Names, ids, paths and prose about secrets are what a reader needs."""
     assert redact(text) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://api.telegram.org/bot110201543:@@/sendMessage",
+        "https://rates.example/v6/@@/latest",
+        "{'routing_key': '@@'}",
+        "insertKey=@@",
+    ],
+)
+def test_a_long_key_in_hexadecimal_is_masked_where_keys_stand(text):
+    assert redact(text.replace("@@", "0123456789abcdef" * 2)) == text.replace("@@", "***")
 
 
 def test_what_surrounds_a_secret_stays():

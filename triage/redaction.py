@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import re2
 
-from triage.text import printable
+from triage.text import Regex, printable
 
 MASK = "***"
 
@@ -34,16 +34,18 @@ _BARE = r"""([^\s"'\\;&,(\[{][^\s"';&]*)"""
 _VALUE = rf"(?:{_QUOTED}|{_BARE})"
 _QUOTE = r"""\\*["']"""
 _KEY_HEADER = r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----"
-_ARGUMENT_GAP = rf"(?:[ \t]+|{_QUOTE},\s*)"  # Arguments may be in a string or in a list.
+_GAP = rf"(?:[ \t]+|{_QUOTE},\s*)"  # Arguments may be in a string or in a list.
+_WORD = r"""["']?[^\s"']+"""
 
-_NOT_A_SECRET = re2.compile(
+_NOT_A_SECRET = Regex(
     r"(?i:none|null|nil|true|false|yes|no|bearer|basic|expired|invalid|missing|required|\*+|)"
     r"|\{\{.*|\$\{?[A-Z_]+\}?|%\(\w+\)s|%s|=.*"
+    r"|[A-Za-z_][A-Za-z_.]*[(\[]"  # Source code that fetches a secret, such as `os.environ[`.
 )
-_RANDOM_WORD = re2.compile(r"[A-Za-z0-9+]{20,}")
-_NAMESAKE = re2.compile(r"PWD=/|PASS=\d{1,5}$")
-_YEAR = re2.compile(r"20\d\d")
-_PROSE = re2.compile(r"[A-Za-z][a-z]*[,.:]? +[\w'\"(\[/.-]+(?:[ ,.)]|$)")
+_RANDOM_WORD = Regex(r"[A-Za-z0-9+]{20,}")
+_NAMESAKE = Regex(r"PWD=/|PASS=\d{1,5}$")
+_YEAR = Regex(r"20\d\d")
+_PROSE = Regex(r"[A-Za-z][a-z]*[,.:]? +[\w'\"(\[/.-]+(?:[ ,.)]|$)")
 
 
 def _has_a_digit(match: Any) -> bool:
@@ -136,6 +138,8 @@ _RULES = (
     ),
     _Rule(rf"(?i){_SECRET_NAME}(?:{_QUOTE}\]?)?[ \t]*(?:=>|[:=])[ \t]*{_QUOTED}"),
     _Rule(r"(?i)(?:pwd|password)=\{([^{}\n][^}\n]*)"),
+    # Outside a URL or a connection string, & and ; are part of the value.
+    _Rule(rf"""(?i)(?:^|[\s"'])[\w.-]*{_SECRET_NAME}=([^\s"'=]*[&;][^\s"'=]+)(?:[\s"']|$)"""),
     _Rule(
         rf"(?i){_SECRET_NAME}(?:=|%3D|%22%3A%22| =>? |\]: |\x{{ff1a}}){_BARE}", _is_not_a_namesake
     ),
@@ -144,20 +148,18 @@ _RULES = (
     _Rule(rf"\b[A-Z_]+_KEY=(?:{_QUOTED}|([\w+/=-]{{16,}}))", _has_a_digit),
     _Rule(rf"(?i)\.account\.key\.[\w.]+(?:=|{_QUOTE}[:,] *){_VALUE}"),
     _Rule(rf"(?i)<\w*{_SECRET_NAME}>([^<\n]+)</"),
-    _Rule(
-        rf"""(?i)(?:^|[\s"'])--?[\w-]*{_SECRET_NAME}{_ARGUMENT_GAP}(?:{_QUOTED}|([^\s"'-]\S*))"""
-    ),
+    _Rule(rf"""(?i)(?:^|[\s"'])--?[\w-]*{_SECRET_NAME}{_GAP}(?:{_QUOTED}|([^\s"'-]\S*))"""),
     _Rule(rf"""\b(?:mysql\w*|mariadb)\b[^\n]*?[ "']-p{_VALUE}"""),
-    _Rule(rf"""\b(?:sshpass|login|beeline|mongo\w*)\b[^\n]*?[ "']-p{_ARGUMENT_GAP}{_VALUE}"""),
-    _Rule(rf"""\b(?:sqlcmd|bcp)\b[^\n]*?[ "']-P{_ARGUMENT_GAP}?{_VALUE}"""),
+    _Rule(rf"""\b(?:sshpass|login|beeline|mongo\w*)\b[^\n]*?[ "']-p{_GAP}{_VALUE}"""),
+    _Rule(rf"""\b(?:sqlcmd|bcp)\b[^\n]*?[ "']-P{_GAP}?{_VALUE}"""),
     _Rule(rf"""(?:\bldap\w+\b[^\n]*? -w|(?:un)?zip\b[^\n]*? -P|-(?:store|key)pass) +{_VALUE}"""),
     _Rule(r"""\b(?:smbclient\b[^\n]*?%|7za? [^\n]*? -p|PASS )([^\s"']{6,})""", _has_a_digit),
     _Rule(
         rf"\becho {_VALUE}(?:{_QUOTE})? *\|[^\n|]*(?:password-stdin|sudo -S|kinit|passphrase-fd)"
     ),
     _Rule(r"""\bvault login(?: +-\S+)* +([^\s"'=-][^\s"'=]*)(?:[\s"']|$)""", _has_a_digit),
-    _Rule(rf"""\bredis-cli\b[^\n]*?[ "']-a{_ARGUMENT_GAP}{_VALUE}"""),
-    _Rule(rf"""[ "'](?:-u|--user){_ARGUMENT_GAP}["']?[a-zA-Z][\w.@-]*[:,]([^\s"']+)"""),
+    _Rule(rf"""\bredis-cli\b[^\n]*?[ "']-a{_GAP}{_VALUE}"""),
+    _Rule(rf"""[ "'](?:-u|--user){_GAP}["']?[a-zA-Z][\w.@-]*[:,]([^\s"']+)"""),
     _Rule(rf"(?i)(?:\bidentified by|\b(?:with|encrypted|login) password) +{_QUOTED}"),
     _Rule(rf"(?:PASSWORD|SECRET|SECRET_ACCESS_KEY|SESSION_TOKEN|SecureString|-String) +{_QUOTED}"),
     _Rule(
@@ -169,6 +171,38 @@ _RULES = (
         r"""(?i)(?:key|secret|token|identified by)(?: is)?[ "':=]{1,5}([\w+=!#$%-]{10,})""",
         _mixes_cases_and_digits,
     ),
+    # A parser that takes a URI's password for its port quotes it.
+    _Rule(r"""(?i)(?:int\(\) with base 10|port\b[\w ]{0,40}):? \\?["']([^\s"']+)@[\w.-]"""),
+    _Rule(
+        r"(?i)(?:port could not be cast to integer value as|(?:invalid"
+        rf"|nonnumeric) port:) {_QUOTED}"
+    ),
+    _Rule(rf"(?i)(?:header value|header part \(|metadata value|invalid header)[: ]*{_QUOTED}"),
+    # Whoever knows one of these addresses can use it.
+    _Rule(r"(?:/bot|\b)\d{6,12}(?::|%3A)([\w-]{30,})"),
+    _Rule(
+        r"""(?i)https?://[^\s"']*?(?:\bping\b|heartbeat|cronitor|nosnch|healthcheck|/push\b"""
+        r"""|/key\b|/integration\b|/tokens?\b|/trigger\b)[^\s"'?]*?/([\w-]{10,})""",
+        _has_a_digit,
+    ),
+    _Rule(r"(?i)https?://[\w.:-]+/(?:(?:api/)?v\d/)?([0-9a-f]{24,}|[0-9a-f]{8}-[0-9a-f-]{27})\b"),
+    _Rule(rf"(?i)[a-z][_-]?key(?:{_QUOTE})? ?[:=] ?(?:{_QUOTE})?([0-9a-z]{{24,}})\b", _has_a_digit),
+    # These commands take a password by its place alone.
+    _Rule(r"""[\s"'=]pass:([^\s"']+)"""),
+    _Rule(
+        rf"\b(?:mc\W+(?:alias\W+set|config\W+host\W+add)(?:{_GAP}{_WORD}){{3}}"
+        rf"|mc\W+admin\W+user\W+add(?:{_GAP}{_WORD}){{2}}"
+        rf"|htpasswd\W+-\w*b\w*(?:{_GAP}{_WORD}){{2}}|mysqladmin\b.*\bpassword"
+        rf"|rabbitmqctl\W+(?:add_user|change_password|authenticate_user){_GAP}{_WORD}"
+        rf"|openssl\b.*[ ']-[kK]|(?:cqlsh|influx|mosquitto_\w+)\b.*[ ']-[pP]|net use .*/user:\S+)"
+        rf"{_GAP}{_VALUE}"
+    ),
+    _Rule(rf"\bset{_GAP}[\w.:/-]*(?i:{_SECRET_NAME}){_GAP}{_VALUE}", _is_not_prose),
+    # A statement or a validation error gives the name in one place and the value in another.
+    _Rule(rf"(?i)\[SQL: (?s:.*?){_SECRET_NAME}(?s:.*?)\[parameters: [(\[{{]*([^\n]+)"),
+    _Rule(rf"(?i){_SECRET_NAME}\b[^()\n]*\)\s*VALUES ?\(([^\n]*'[^\n]*)"),
+    _Rule(rf"(?i)(?:{_SECRET_NAME}|_key|dsn)\s[^\[]{{0,200}}\[type=\w+, input_value={_VALUE}"),
+    _Rule(r"\[type=(?:missing|extra_forbidden), input_value=([^\n]*?), input_type"),
     # Vendors' prefixes count at any length, since a token that is cut short is still secret.
     _Rule(
         r"\b((?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|[sr]k_(?:live|test)_|sk-(?:ant|proj)-"

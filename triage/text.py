@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from typing import Any
+
+import re2
 
 # ANSI sequences, and whatever else could move the cursor, reorder a line or hide in it.
 # No sequence can run past the next escape, so the time is linear in the length of the text.
@@ -11,6 +14,18 @@ _UNPRINTABLE = re.compile(
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff"
     r"\ud800-\udfff\U000e0000-\U000e007f]"
 )
+
+
+class Regex:
+    """An RE2 expression that is compiled on first use, since most commands read no log."""
+
+    def __init__(self, pattern: str) -> None:
+        self.pattern = pattern
+
+    def __getattr__(self, name: str) -> Any:
+        method = getattr(re2.compile(self.pattern), name)
+        setattr(self, name, method)
+        return method
 
 
 def printable(text: str) -> str:

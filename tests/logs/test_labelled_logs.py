@@ -25,7 +25,13 @@ def test_a_labelled_log_gives_its_cause(path):
     cause = diagnose_log([path.read_bytes()])
 
     assert any(words in cause.line for words in label["cause_contains"]), cause.line
-    assert cause.kind == ("unknown" if path.name in KIND_NOT_FOUND else label["kind"])
+    kinds = [label["kind"], *label.get("also_kinds", [])]
+    assert cause.kind in (["unknown"] if path.name in KIND_NOT_FOUND else kinds)
+    assert all(words in cause.excerpt for words in label.get("excerpt_contains", []))
+    for field, is_same in (("fingerprint_same_as", True), ("fingerprint_differs_from", False)):
+        if field in label:
+            other = diagnose_log([path.with_name(label[field]).read_bytes()])
+            assert (cause.fingerprint == other.fingerprint) == is_same
     assert not [secret for secret in label["secrets"] if secret in repr(cause)]
     assert len(cause.line) <= 300
     assert 1 <= len(cause.excerpt.splitlines()) <= 12

@@ -2,26 +2,30 @@
 
 from collections.abc import Sequence
 
-import re2
-
 from triage.logs.fingerprint import fingerprint, fingerprint_version_2
 from triage.logs.kinds import fault_of, http_status, system_of
-from triage.logs.lines import Evidence, Line
+from triage.logs.lines import Evidence, Line, joined
 from triage.logs.origin import genuine_lines, owners_frame, public_class, public_location
 from triage.logs.quoting import Quotation, quote
 from triage.logs.shared_things import shared_thing
 from triage.model import Cause, SharedThing
 from triage.redaction import redact
 from triage.rules import addresses_in
+from triage.text import Regex
 
 _TRANSIENT_FAULTS = ("evicted", "rate limit", "connection reset")
+# These only mention a system, such as in the name of a module that is missing.
+_FAULTS_OF_NO_SYSTEM = (
+    "module not found", "import failed", "command not found", "key not found", "name not defined",
+    "no such attribute", "Connection not found", "Variable not found", "setting not found",
+)  # fmt: skip
 _DATA_VALUE_FAULTS = (
     "invalid value", "duplicate key", "value too large", "constraint violated", "unexpected null",
     "malformed file or reply", None,
 )  # fmt: skip
-_EMAIL_SETTING = re2.compile(r"(?:Exporting env vars: )?AIRFLOW_CTX_DAG_EMAIL=('[^']*'|\S+)")
+_EMAIL_SETTING = Regex(r"(?:Exporting env vars: )?AIRFLOW_CTX_DAG_EMAIL=('[^']*'|\S+)")
 _OPENING_LINES = 40
-_EXIT_CODE = re2.compile(
+_EXIT_CODE = Regex(
     r"(?i)(?:exit[ _]?(?:code|status)|return code|Error code is|'StatusCode')\W{1,4}?(-?\d{1,3})\b"
 )
 
@@ -37,7 +41,9 @@ def describe(lines: Sequence[Line], evidence: Evidence) -> Cause:
     fault = evidence.fault or fault_of(evidence.kind, *said)
     status = None if evidence.known_as else http_status(*said)
     thing = None if evidence.known_as else shared_thing(evidence.kind, fault, *said)
-    system = None if evidence.known_as else system_of(" ".join(said))
+    system = (
+        None if evidence.known_as or fault in _FAULTS_OF_NO_SYSTEM else system_of(" ".join(said))
+    )
     label = f"{system}: {fault}" if system and fault and ":" not in fault else fault
     kind, pattern = evidence.kind, evidence.pattern
     if pattern:
@@ -49,7 +55,7 @@ def describe(lines: Sequence[Line], evidence: Evidence) -> Cause:
         excerpt=text.excerpt,
         exception=public_class(evidence.exception, is_genuine=is_genuine),
         fingerprint=_fingerprint(evidence, text, fault, status, thing),
-        earlier_fingerprints=_earlier_fingerprints(evidence, text),
+        earlier_fingerprints=_earlier_fingerprints(lines, evidence, text),
         runbook=pattern.runbook if pattern else None,
         label=label,
         status=status,
@@ -85,9 +91,12 @@ def _fingerprint(
     )
 
 
-def _earlier_fingerprints(evidence: Evidence, text: Quotation) -> tuple[str, ...]:
+def _earlier_fingerprints(
+    lines: Sequence[Line], evidence: Evidence, text: Quotation
+) -> tuple[str, ...]:
     """Return version 2 of each line that an older record may hold as this failure's cause."""
-    messages = [evidence.known_as, text.message] if evidence.says_why else []
+    unmasked = joined(lines, evidence.indexes)  # Fewer kinds of secret were masked then.
+    messages = [evidence.known_as, text.message, unmasked] if evidence.says_why else []
     return tuple(
         dict.fromkeys(map(fingerprint_version_2, filter(None, messages + text.passed_over)))
     )

@@ -9,6 +9,7 @@ from triage.logs.kinds import kind_of
 from triage.logs.lines import Evidence, Line, joined
 from triage.logs.program_output import ERROR, error_in_output
 from triage.model import CauseKind
+from triage.text import Regex
 
 Rules = Sequence[tuple[CauseKind, str]]
 
@@ -50,7 +51,7 @@ _FAULTS = {
     "killed": "killed: out of memory",
     "signalled": "killed by a signal",
 }
-_ANY_ENDING = re2.compile("|".join(regex for _, regex in _ENDINGS.values()))
+_ANY_ENDING = Regex("|".join(regex for _, regex in _ENDINGS.values()))
 _POD_VERDICTS: Rules = (
     ("resource", r"OOMKilled|was low on resource|ephemeral local storage usage|Usage of EmptyDir"),
     ("resource", r"OutOfMemoryError: Container killed"),
@@ -71,12 +72,13 @@ _POD_FAULTS = (
     ("evicted for its use of disk", r"ephemeral local storage usage|Usage of EmptyDir"),
     ("evicted", r"was low on resource|node shutdown|Preempt|Evicted|ByKubelet|NodeLost|Shutdown"),
 )
-_ABOUT_A_POD = re2.compile(r"\bPod|\bpod\b|not in success state")
-_SLOW_START = re2.compile(r"PodLaunch|took (?:too long|longer)|(?:not|failed to) (?:yet )?start")
-_FAILED_CONTAINER = re2.compile(r"'exit_code': [1-9]")
-_MESSAGE_FIELD = re2.compile(r"""\s*'message': ["']""")
-_NO_LOG = re2.compile(
-    r"(?:\*\*\* )?(?:No (?:task )?logs? (?:found|available)|Could not read served logs"
+_ABOUT_A_POD = Regex(r"\bPod|\bpod\b|not in success state")
+_SLOW_START = Regex(r"PodLaunch|took (?:too long|longer)|(?:not|failed to) (?:yet )?start")
+_FAILED_CONTAINER = Regex(r"'exit_code': [1-9]")
+_MESSAGE_FIELD = Regex(r"""\s*'message': ["']""")
+_NO_LOG = Regex(
+    r"(?:\[[\d:,.TZ+ -]+\] )?(?:\*\*\* )?(?:No (?:task )?logs? (?:found|available)"
+    r"|Could not read served logs"
     r"|Log file (?:does not exist|not found)|Error fetching the logs|Failed to fetch log file"
     r"|Unable to read remote log|Reading from k8s pod logs failed|Cannot find pod"
     r"|Log .* not found in (?:Elasticsearch|Open[Ss]earch)|No log stream found)"
@@ -136,7 +138,8 @@ def termination_message(lines: Sequence[Line], start: int, stop: int) -> Evidenc
 
 def missing_log(lines: Sequence[Line]) -> Evidence | None:
     """Return Airflow's notice that it has no log, unless a log follows the notice."""
-    if any(line.level for line in lines):
+    # A store may give its notice a time and a level, as if it were a line of the log.
+    if any(line.level and not (line.continues or _NO_LOG.match(line.text)) for line in lines):
         return None
     notices = [index for index, line in enumerate(lines) if _NO_LOG.match(line.text)]
     also = ("also", notices[-1:]) if len(notices) > 1 else None

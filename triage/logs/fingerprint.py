@@ -39,6 +39,7 @@ _NAMES_WITH_DIGITS = (
     r"|status)(?: is)?\W{1,4}\d\w{0,5}\b|: \(\d{1,5}[,)]|\berror \d{3,5}\b|\b\d{6} \(\w{5}\)"
     r"|[a-z]_v\d{1,2}\b|^(?:KeyError|.*(?:column|named)):? ['\"][a-z_]+\d{1,2}['\"]"
 )
+_FAILED_CHECK = r"\b(?:Column|Check): \w+"
 _QUOTED = (
     r"(\b(?:columns?|table|relation|constraint|index|key|field|type|schema|database|dataset|bucket"
     r"|file|directory|check|test|model|object|name|message|reason|error)['\"]?:? ?)?"
@@ -63,7 +64,8 @@ def fingerprint(message: str, *facts: object, quotes_data: bool = False) -> str:
         message = re2.sub(f"(?i){_UNQUOTED_VALUE}", " ", message)
     codes = re2.findall(f"(?i){_NAMES_WITH_DIGITS}", re2.sub(f"(?i){_DETAILS}", "", message))
     digits = dict.fromkeys(re2.findall(r"\d\w*", code)[-1] for code in codes)
-    return _hash(VERSION, [*map(str, facts), *digits, *_words(message, _VARYING)])
+    checks = sorted(set(re2.findall(_FAILED_CHECK, message)))
+    return _hash(VERSION, [*map(str, facts), *checks, *digits, *_words(message, _VARYING)])
 
 
 def fingerprint_version_2(message: str) -> str:

@@ -8,18 +8,17 @@ import re2
 
 from triage.logs.vocabulary import ANY_STATUS, HINTS, PHRASES, SYSTEMS
 from triage.model import CauseKind
+from triage.text import Regex
 
 # Paths, flags and fields would pass for phrases: /data/quota/, --timeout=60, a run's state.
-_NOT_WORDS = re2.compile(
+_NOT_WORDS = Regex(
     r"\w+://\S+|/[\w=-]+/|\s--[\w-]+(?:=\S+)?|[\w.]*[Tt]imeout=\S+|\bhost=\S+"
     r"|Command '.*' (?:returned|died)|Cannot execute: .*\. Error|life_cycle_state\W+\w+"
     r"|(?:=|LIKE) '[\w%-]+'"  # A value in a quoted query.
     r"|\b[a-z]+(?:\.[a-z]+){2,}\b|\w*[Tt]imeout\w*['\"]:"
 )
-_QUOTED_NAME = re2.compile(r"""(?i)(\b(?:column|relation|table|field|key:?) )(["'`][\w.-]+["'`])""")
-_SNAKE_CASE_NAME = re2.compile(r"\b[a-z0-9]+(?:_+[a-z0-9]+)+\b")
-_NOT_A_QUANTITY = r"line|position|column|errno|code|status|port|version|airflow|python"
-_FIGURE = re2.compile(rf"(?i)(?:({_NOT_A_QUANTITY})|\w+|:) -?\d")
+_QUOTED_NAME = Regex(r"""(?i)(\b(?:column|relation|table|field|key:?) )(["'`][\w.-]+["'`])""")
+_SNAKE_CASE_NAME = Regex(r"\b[a-z0-9]+(?:_+[a-z0-9]+)+\b")
 _LONGEST_TEXT = 20_000
 # Google's and Amazon's clients give a status with no word beside it.
 _BARE_STATUS = (
@@ -36,14 +35,6 @@ def kind_of(text: str) -> CauseKind:
     """Return the kind that a clear phrase names, or else the one that weaker words suggest."""
     found = _first_match([*PHRASES, *HINTS], _without_names(text))
     return found[0] if found else "unknown"
-
-
-def kind_of_exception(text: str) -> CauseKind:
-    """Return the kind that its words give, else `data` if it quotes figures, as checks do."""
-    if (kind := kind_of(text)) != "unknown":
-        return kind
-    figures = _FIGURE.finditer(text[:_LONGEST_TEXT])
-    return "data" if any(not figure.group(1) for figure in figures) else "code"
 
 
 def fault_of(kind: CauseKind, *texts: str) -> str | None:

@@ -6,30 +6,30 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import re2
-
+from triage.logs.formats import TASK_FAILED
+from triage.logs.kinds import known_phrase
 from triage.logs.records import MAX_RECORDS, Record
 from triage.model import CauseKind
 from triage.settings import Pattern
-from triage.text import printable
+from triage.text import Regex, printable
 
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[+-]\d\d:?\d\d| UTC)?"
 _DATE = r"\d{2,4}[-/]\d\d[-/]\d\d(?:T|,? )"
 _STAMP = rf"(?:{_DATE})?{_TIME}"
 _LEVELS = r"TRACE|DEBUG|INFO|NOTICE|HINWEIS|WARN|WARNING|ERROR|SEVERE|FATAL|CRITICAL"
-_CONTAINER = re2.compile(r"\[[a-z][a-z0-9-]*\](?: logs)?:?(?: |$)|Container logs: ")
-_DECORATION = re2.compile(
+_CONTAINER = Regex(r"\[[a-z][a-z0-9-]*\](?: logs)?:?(?: |$)|Container logs: ")
+_DECORATION = Regex(
     r"(?:\[rank\d+\]: |\[0m|std(?:out|err): )*"
     rf"(?:\s*(?:\[{_STAMP}\]|{_STAMP})(?: - | |$))*"
-    r"(?: *[|+] (?:Exception Group )?(Traceback \(most.*)|  +\| )?"
+    r"(?: *[|+] (?:Exception Group )?(Traceback \(most.*)|  +\| |E   +)?"
 )
-_BYTES = re2.compile(r"""b["'](.*?)(?:\\n)?["']$""")
+_BYTES = Regex(r"""b["'](.*?)(?:\\n)?["']$""")
 # A program inside the task may relay another's output through its own logger.
-_RELAYED = re2.compile(rf"(?:\{{\S+\}} )?({_LEVELS}) - |\[((?i:{_LEVELS})) *\] ")
-_OWN_LEVEL = re2.compile(rf"(?:[^\s:]* +){{0,3}}?\[?({_LEVELS})\b|.*?\blevel=\"?(\w+)")
-_ESCAPED_TRACE = re2.compile(r"Traceback \(most recent call last\):\\n|\\n(?:\\t| +)at [\w$]+\.")
-_ESCAPED_BREAK = re2.compile(r"""\\+n(?:['"], b?['"])?""")
-_FAILED = "Task failed with exception"
+_RELAYED = Regex(rf"(?:\{{\S+\}} )?({_LEVELS}) - |\[((?i:{_LEVELS})) *\] ")
+_OWN_LEVEL = Regex(rf"(?:[^\s:]* +){{0,3}}?\[?({_LEVELS})\b|.*?\blevel=\"?(\w+)")
+_ESCAPED_TRACE = Regex(r"Traceback \(most recent call last\):\\n|\\n(?:\\t| +)at [\w$]+\.")
+_ESCAPED_BREAK = Regex(r"""\\+n(?:['"], b?['"])?""")
+_LAST_CHUNKS = 80
 _JSON_MESSAGE_FIELDS = ("msg", "message", "event", "error", "err", "exception", "exc_info")
 
 
@@ -82,7 +82,7 @@ def tidy(records: Iterable[Record]) -> list[Line]:
                 continues = record.continues or number > 0
                 structured = record.structured and number == 0
                 lines.append(Line(part.rstrip(), record.level, own_level, continues, structured))
-    return list(lines)
+    return _with_chunks_joined(list(lines))
 
 
 def joined(lines: Sequence[Line], indexes: Iterable[int]) -> str:
@@ -92,7 +92,7 @@ def joined(lines: Sequence[Line], indexes: Iterable[int]) -> str:
 def announces_failure(line: Line) -> bool:
     """Return whether this is the line under which Airflow logs the task's exception."""
     is_airflows = line.level == "error" and not line.own_level
-    return is_airflows and line.text.startswith((_FAILED, "Top level error"))
+    return is_airflows and line.text.startswith((TASK_FAILED, "Top level error"))
 
 
 def end_of_message(lines: Sequence[Line], first: int) -> int:
@@ -100,6 +100,20 @@ def end_of_message(lines: Sequence[Line], first: int) -> int:
     return next(
         (index for index in range(first + 1, len(lines)) if not lines[index].continues), len(lines)
     )
+
+
+def _with_chunks_joined(lines: list[Line]) -> list[Line]:
+    """The SSH hook logs output as it arrives, so a line may be broken in the middle of a word."""
+    start = max(0, len(lines) - _LAST_CHUNKS)
+    if any("SSH operator error" in line.text for line in lines[start:]):
+        for index in reversed(range(start + 1, len(lines))):
+            above, line = lines[index - 1 : index + 1]
+            whole = above.text + line.text
+            is_broken = above.level == line.level and line.text[0].islower() and not line.continues
+            parts_say = known_phrase(above.text) or known_phrase(line.text)
+            if is_broken and not parts_say and known_phrase(whole):
+                lines[index - 1 : index + 1] = [above._replace(text=whole)]
+    return lines
 
 
 def _rejoined(records: Iterable[Record]) -> Iterator[Record]:
@@ -156,7 +170,7 @@ def _unfolded(text: str) -> Iterator[str]:
     if "\\n" in text and _ESCAPED_TRACE.search(text):
         text = _ESCAPED_BREAK.sub("\n", text).replace("\\t", "\t")
         text = text.replace('\\"', '"').replace("\\'", "'")
-    if text.startswith(_FAILED) and text[len(_FAILED) :][:1].isalpha():
+    if text.startswith(TASK_FAILED) and text[len(TASK_FAILED) :][:1].isalpha():
         # A log that Airflow 3's web UI downloads has no break before the exception.
-        text = text.replace(_FAILED, f"{_FAILED}\n", 1)
+        text = text.replace(TASK_FAILED, f"{TASK_FAILED}\n", 1)
     yield from text.split("\n", MAX_RECORDS)

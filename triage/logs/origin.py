@@ -10,16 +10,17 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-import re2
-
 from triage.logs.lines import Line, announces_failure, end_of_message
 from triage.logs.stack_traces import LIBRARY_FRAME
 from triage.redaction import redact
+from triage.text import Regex
 
-_FRAME = re2.compile(r'\s*File "?([^"]+?)"?, line (\d{1,6})(?:,? in (\S+))?')
-_FILE_NAME = re2.compile(r"[\w.-]{1,80}\.py")
-_CLASS_NAME = re2.compile(r"(?:[a-zA-Z_]\w{0,39}\.){0,9}[A-Za-z_][\w$]{0,59}")
-_RUNNER = re2.compile(r".*/airflow/.*/(?:taskinstance|task_runner)\.py")
+_FRAME = Regex(r'\s*File "?([^"]+?)"?, line (\d{1,6})(?:,? in (\S+))?')
+_FILE_NAME = Regex(r"[\w.-]{1,80}\.py")
+_CLASS_NAME = Regex(r"(?:[a-zA-Z_]\w{0,39}\.){0,9}[A-Za-z_][\w$]{0,59}")
+_RUNNER = Regex(r".*/(?:models/taskinstance|execution_time/task_runner)\.py")
+# Older versions of Airflow 2 cut their own frames down to the operator's.
+_MAY_BE_OUTERMOST = Regex(rf"{_RUNNER.pattern}|.*/(?:operators|sensors|decorators|baseoperator)\b")
 _HEADING = "Traceback (most recent call last):"
 # With Python's own, these are the classes that may be named whoever printed them.
 _WELL_KNOWN_CLASSES = """
@@ -56,24 +57,30 @@ def owners_frame(lines: Sequence[Line], indexes: Iterable[int]) -> Frame | None:
 
 def genuine_lines(lines: Sequence[Line]) -> list[int]:
     """Return the frames and exception lines of the task's traceback that no message can forge."""
+    if _starts_a_traceback(lines[0]) and not lines[0].level:
+        return list(_up_to_the_message(lines, 0, len(lines)))  # An import error is a bare one.
     announced = [index for index, line in enumerate(lines) if announces_failure(line)]
-    if len(announced) == 1:
-        record = range(announced[0] + 1, end_of_message(lines, announced[0]))
-    elif not any(line.level for line in lines):
-        record = range(len(lines))  # An import error is a bare traceback.
-    else:
+    if len(announced) != 1 or _starts_a_traceback(lines[0]):
         return []
+    record = range(announced[0] + 1, end_of_message(lines, announced[0]))
     if structured := [index for index in record if lines[index].structured]:
         return structured
-    if not record or not (lines[record[0]].text == _HEADING or _FRAME.match(lines[record[0]].text)):
+    if not record or not _starts_a_traceback(lines[record[0]]):
         return []
     starts = [record[0], *(index for index in record[1:] if lines[index].text == _HEADING)]
+    # The first traceback precedes every message.
     first, *later = (_up_to_the_message(lines, *span) for span in pairwise([*starts, record.stop]))
-    # The first precedes every message. One must start in Airflow's runner, so a lone one is real.
-    outermost = [
-        part for part in (first, *later) if part[1:] and _RUNNER.match(lines[part[1]].text)
-    ]
-    return sorted({*first, *(outermost[0] if len(outermost) == 1 else ())})
+    if not first[1:] or _MAY_BE_OUTERMOST.match(lines[first[1]].text):
+        return list(first)
+    # The task's own must follow, so it is the real one if nothing else could be it.
+    own = [part for part in later if part[1:] and _RUNNER.match(lines[part[1]].text)]
+    if not own and LIBRARY_FRAME.match(lines[first[1]].text):
+        own = later
+    return [*first, *(own[0] if len(own) == 1 else ())]
+
+
+def _starts_a_traceback(line: Line) -> bool:
+    return line.text == _HEADING or bool(_FRAME.match(line.text))
 
 
 def public_location(lines: Sequence[Line], genuine: Sequence[int]) -> str | None:

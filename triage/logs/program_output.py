@@ -5,8 +5,6 @@ from dataclasses import replace
 from math import log2
 from typing import NamedTuple
 
-import re2
-
 from triage.logs.kinds import kind_of, known_phrase
 from triage.logs.lines import Evidence, Line, joined
 from triage.logs.stack_traces import (
@@ -17,30 +15,32 @@ from triage.logs.stack_traces import (
     root_exception,
     trace_at,
 )
+from triage.text import Regex
 
 # A line starts with one of these scores, and the bonus and penalties adjust it.
 STACK_TRACE, FATAL, ERROR, COMPLAINT = 6, 6, 4, 2
 KNOWN_PHRASE_BONUS = 2
 HARMLESS_PENALTY, CLEANUP_PENALTY, OUTLIVED_PENALTY = 6, 4, 2
 
-_FATAL = re2.compile(
+_FATAL = Regex(
     r"^\s*(?:panic:|fatal(?: error)?:|Error in .* :|Killed$)|\b(?:FATAL|Fatal error)\b|panicked at"
     r"|(?:Database|Compilation|Runtime|Parsing|Dependency) Error(?: in |$)|Failure in test "
-    r"|Segmentation fault|\d Killed\b|command not found|BigQuery error in|^FAILED \S+::"
+    r"|Segmentation fault|\d Killed\b|command not found|BigQuery error in|^FAILED \S+::\S+ - "
 )
-_ERROR = re2.compile(
+_ERROR = Regex(
     r"(?i:(?:^|[:\]] ?)\s*(?:error|fehler|erreur|errore|erro|fout|błąd|ошибка|エラー|错误|오류)"
     r"(?:[^\pL\d_]|$))|\w(?:Error|Exception)\)?(?::|$)|An error occurred|^Msg \d+, Level"
-    r"|\b(?:ORA|SP2|PLS|TNS)-\d{4}|^(?:curl: \(\d+\)|E: |FAILED:)|\.rb:\d+:in .*\(\w"
+    r"|\b(?:ORA|SP2|PLS|TNS)-\d{4}|^(?:curl: \(\d+\)|make: \*\*\* No|E: |FAILED:)"
+    r"|\.rb:\d+:in .*\(\w"
     r"|^[A-Z][a-z]+-[A-Z]\w+ ?: "  # A PowerShell cmdlet.
 )
-_COMPLAINT = re2.compile(
+_COMPLAINT = Regex(
     r"(?i)\b(?:errors?|fail(?:ed|ure|s)?|cannot|can't|could ?n[o']t|unable|invalid|missing|abort\w*"
     r"|denied|refus\w+|reject\w+|unexpected|exceed\w*|no such|not found|not exist|timed out"
     r"|fehlgeschlagen|impossible|no se pudo|falha)\b|échec|échou|失敗|失败|не удалось"
 )
-_FROM_A_COMMAND = re2.compile(r"[a-z/.][\w/.@-]*(?:: \pL+ \d+|: \d+)?: \S")
-_NEVER_THE_CAUSE = re2.compile(
+_FROM_A_COMMAND = Regex(r"[a-z/.][\w/.@-]*(?: \(\w+\))?(?:: \pL+ \d+|: \d+)?: \S")
+_NEVER_THE_CAUSE = Regex(
     # Airflow itself writes these.
     r"^(?:Running(?: command| statement)?:|Executing|Exporting env|Spark-Submit cmd|Output:$|Poking"
     r"|Dependencies all met|Starting attempt|(?:Command|Task|Process) exited|Process timed out|::"
@@ -55,36 +55,47 @@ _NEVER_THE_CAUSE = re2.compile(
     r"|(?i:\b(?:0|without) (?:errors?|fail\w+)|\bno errors|(?:errors?|failed|failures)[=:] ?0\b)"
 )
 # These follow the real error and only say that there was one.
-_SUMMARY = re2.compile(
-    r"(?i)^(?:npm (?:error|ERR!)|make(?:\[\d+\])?: \*\*\*|\d+ of \d+ (?:ERROR|FAIL))|non-zero exit"
+_SUMMARY = Regex(
+    r"(?i)^(?:npm (?:error|ERR!)|make(?:\[\d+\])?: \*\*\* \[|\d+ of \d+ (?:ERROR|FAIL))"
+    r"|non-zero exit"
     r"|exit(?:ed|ing)?(?: with)?(?: exit| return| non-zero)* ?(?:code|status)|aborting job"
     r"|(?:job|task|step|run|build|pipeline|script|command|process)(?: \S+)? (?:has )?failed\W*$"
     r"|see (?:the )?(?:\w+ )?(?:above|logs?)|finished with failed|Encountered an error:$"
     r"|(?:state|status|currently)\b.*(?:failed|error)\W*$|terminal failure state"
     r"|current transaction is aborted|some files/attrs were not|read from remote repository"
 )
-_CARRIES_ON = re2.compile(
+# These look like clear errors, but they only sum up, or come from a shell's start-up files.
+_BESIDE_THE_POINT = Regex(
+    r"Error is not recoverable|Child returned status|Exiting with failure status|^FAILED \S+::\S+$"
+    r"|(?:env\.sh|bashrc|profile|activate): line \d+: |\b(?:ps|tput): command not found"
+    r"|cannot change locale|no version information available"
+    r"|Cannot call methods on a stopped SparkContext|Failed to add \S+ to Spark environment"
+)
+_FAILED_CHECK = Regex(r"\S \[FAILED\]$")
+DBT_NODE = Regex(r"(?:Error|Failure) in ((?:model|test|seed|snapshot|unit_test) [\w.]+)")
+_CARRIES_ON = Regex(
     r"(?i)retrying|will retry|trying again|continuing|fall(?:ing)? back|non-?fatal"
     r"|\bignor(?:ing|ed in|ed\W*$)"
 )
-_HARMLESS = re2.compile(
+_HARMLESS = Regex(
     _CARRIES_ON.pattern + r"|\bskipping\b|(?-i:\boptional )|--- Logging error|atexit|openlineage"
     r"|opentelemetry|statsd|(?:send|flush|push|export|report)\w* (?:\w+ )?(?:metrics|telemetry)"
 )
-_WINDING_DOWN = re2.compile(
+_WINDING_DOWN = Regex(
     r"(?i)clean(?:ing)?[ -]?up|shutting down|rolling back|tear(?:ing)? ?down|\btrap\b|notify"
     r"|(?:sending|posting) (?:\w+ )?(?:alert|notification)|removing (?:temp|lock|scratch)"
 )
-_STOPPING = re2.compile(r"Deleting pod|Invoking stop|SparkContext is stopping|Stopped Spark web UI")
-_CLEANUP_ERROR = re2.compile(
+_STOPPING = Regex(r"Deleting pod|Invoking stop|SparkContext is stopping|Stopped Spark web UI")
+_CLEANUP_ERROR = Regex(
     r"^(?:rm|rmdir|umount|kill): |: kill: |(?i:clean ?up|to (?:close|notify|release|unlock)\b)"
 )
 # A JVM's other threads throw these once the job has begun to stop.
-_SHUTDOWN_NOISE = re2.compile(
+_SHUTDOWN_NOISE = Regex(
     r"Could not find CoarseGrainedScheduler|RpcEnv(?: already s|S)topped|InterruptedException"
     r"|SparkContext (?:was|has been) shut ?down|stopped SparkContext|Filesystem closed"
     r"|RejectedExecutionException|ClosedByInterrupt|TaskKilled|Error while invoking RpcHandler"
 )
+_ONE_ERRORS_LINES = 5
 _QUIET_LEVELS = ("trace", "debug", "info", "notice", "hinweis")
 
 
@@ -100,6 +111,43 @@ def error_in_output(
 ) -> Evidence | None:
     """Return the likeliest error: clear, near the end, not survived, and not from cleaning up."""
     candidates = list(_candidates(lines, start, stop))
+    beside = [one for one in candidates if _is_beside_the_point(lines, one)]
+    others = [one for one in candidates if not _is_beside_the_point(lines, one)]
+    best = _likeliest(lines, candidates, stop, at_least)
+    if beside and (better := _likeliest(lines, others, stop, max(at_least, COMPLAINT))):
+        best = replace(better, passed_over=[best.indexes] if best else [])
+    if not best:
+        return None
+    # A program words one error in several lines, and an older record may hold any of them.
+    near = [one for one in candidates if abs(one.start - best.indexes[0]) <= _ONE_ERRORS_LINES]
+    passed_over = [*best.passed_over, *(one.evidence.indexes for one in near)]
+    return _with_other_dbt_nodes(lines, replace(best, passed_over=passed_over), candidates)
+
+
+def _is_beside_the_point(lines: Sequence[Line], candidate: _Candidate) -> bool:
+    index = candidate.evidence.indexes[0]
+    # A stack trace belongs to the message above it.
+    heading = lines[max(0, index - 1)].text if candidate.evidence.exception else ""
+    return bool(_BESIDE_THE_POINT.search(lines[index].text) or "Failed to add" in heading)
+
+
+def _with_other_dbt_nodes(
+    lines: Sequence[Line], best: Evidence, candidates: Sequence[_Candidate]
+) -> Evidence:
+    """Name every node that failed. Their order varies, so the first by name leads."""
+    errors = [best, *(candidate.evidence for candidate in candidates)]
+    found = [(DBT_NODE.search(lines[error.indexes[0]].text), error) for error in errors]
+    nodes: dict[str, Evidence] = {node[1]: error for node, error in reversed(found) if node}
+    if not found[0][0] or len(nodes) < 2:
+        return best
+    first, *others = (nodes[name] for name in sorted(nodes))
+    also = ("also failed", [error.indexes[0] for error in others])
+    return replace(first, context=also, passed_over=[best.indexes])
+
+
+def _likeliest(
+    lines: Sequence[Line], candidates: Sequence[_Candidate], stop: int, at_least: float
+) -> Evidence | None:
     cleanup_start = _start_of_cleanup(lines, candidates, stop)
     best, best_score = None, at_least
     later_lines, following = 0, stop
@@ -214,6 +262,8 @@ def _explained_by_next_line(lines: Sequence[Line], indexes: Sequence[int], stop:
 
 
 def _strength(line: Line) -> int:
+    if _FAILED_CHECK.search(line.text):
+        return FATAL
     if line.own_level in _QUIET_LEVELS or line.own_level.startswith("warn"):
         return int(bool(_COMPLAINT.search(line.text)))
     if line.own_level in ("fatal", "critical", "panic") or _FATAL.search(line.text):

@@ -4,33 +4,37 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
-import re2
-
 from triage.logs.kinds import known_phrase
 from triage.logs.lines import Evidence, Line
+from triage.logs.program_output import DBT_NODE
 from triage.logs.stack_traces import LIBRARY_FRAME
 from triage.redaction import redact
+from triage.text import Regex
 
 _LINE_LENGTH = 300
 _SHORTEST_CONTEXT = 60
 _REDACTED_ABOVE = 60  # A private key, or a variable's name, may begin this far above.
 
-_LONG_URL = re2.compile(r"(\w+://[^\s?]+\?)\S{40,}")
-_MODULE = re2.compile(r"^(?:[a-z_]\w*\.)+([A-Z]\w*: )")
+_LONG_URL = Regex(r"(\w+://[^\s?]+\?)\S{40,}")
+_MODULE = Regex(r"^(?:[a-z_]\w*\.)+([A-Z]\w*: )")
 # These fields of a dumped reply say nothing of what went wrong.
-_BOOKKEEPING = re2.compile(
+_BOOKKEEPING = Regex(
     r"""["'](?:\w*(?:_state|_id|Id|At|Identifier|Headers|[mM]etadata)|task_key|kind)["']"""
     r""": ?(?:'[^']*'|"[^"]*"|\d+|\{[^{}]*\}|datetime[^)]*\)+),? ?"""
 )
-_FIELD_START = re2.compile(r"""(?i)(?:message|error|reason|details?)\\?["']?[:=] ?""")
-_LEAD_IN = re2.compile(r"^(?:: |Caused by: |\*\*\* )")
-_LOOSE_END = re2.compile(r"'(?:[}\]]*,|\}[}\]]+)$")
+_FIELD_START = Regex(r"""(?i)(?:message|error|reason|details?)\\?["']?[:=] ?""")
+_REPLY_MESSAGE = Regex(
+    r"""(?i)(?:message|msg|description|detail)\\?["']: ?\\?["']((?:[^\s"]+ ){3}[^"]{0,200})"""
+)
+_CHECKS_QUERY = Regex(r"(Test failed\.) (?:Query|Results):.*( The following tests have failed)")
+_LEAD_IN = Regex(r"^(?:: |Caused by: |\*\*\* )")
+_LOOSE_END = Regex(r"'(?:[}\]]*,|\}[}\]]+)$")
 
 _EXCERPT_LINES = 10
 _FARTHEST_ABOVE = 200
 
 _LOG_SOURCE = r"(?:INFO - )?::\w+::|\*\*\* +(?:Found|Reading|\* )|\S*\battempt=\d+\.log\S*$"
-_BOILERPLATE = re2.compile(
+_BOILERPLATE = Regex(
     rf"\s*(?:{_LOG_SOURCE}|-+$)|Reading remote log|(?:Pre|Post) task execution logs"
     r"|Exporting (?:the following )?env vars|AIRFLOW_CTX_|Running: \[|Dependencies all met"
     r"|Starting attempt|Executing <Task|Started process|Running <TaskInstance|Job \d+: Subtask"
@@ -40,7 +44,9 @@ _BOILERPLATE = re2.compile(
     r"|Task instance (?:is )?in \w+ state| ?Previous state of the Task|(?:Current task|Dag) name:"
     r"|Task exited with return code [01]$|\d+ downstream tasks scheduled"
 )
-_TRACE_CLUTTER = re2.compile(
+# What stands above these, such as a git bundle's harmless traceback, is not about the task.
+_TASK_BEGINS = Regex(r"Filling up the DagBag|Starting attempt \d")
+_TRACE_CLUTTER = Regex(
     LIBRARY_FRAME.pattern
     + r"|\s*(?:[\^~-]+$|\.\.\. ?<?\d+ |at (?:java|scala|jdk|sun|py4j|org\.apache)\.)"
     r"|\[parameters: |remote_pod: |The above exc|During handling"
@@ -64,9 +70,16 @@ def quote(lines: Sequence[Line], evidence: Evidence, frame: int | None) -> Quota
     parts = [evidence.indexes, context, *evidence.passed_over]
     safe = _redacted(lines, [*shown, *chain.from_iterable(parts)])
     message, beside, *passed_over = (_one_line([safe[index] for index in part]) for part in parts)
-    line = _abridged(message or "The log shows no error.", _LINE_LENGTH)
+    if label == "also failed":
+        beside = ", ".join(DBT_NODE.findall(beside))
+    # Context may say more than the end of a long error does.
+    must_fit = label in ("also failed", "last output") or (
+        _REPLY_MESSAGE.search(beside) and not _REPLY_MESSAGE.search(message)
+    )
+    kept_free = min(len(f" ({label}: {beside})"), _LINE_LENGTH // 2) if must_fit else 0
+    line = _abridged(message or "The log shows no error.", _LINE_LENGTH - kept_free)
     room = _LINE_LENGTH - len(line) - len(f" ({label}: )")
-    if context and room >= _SHORTEST_CONTEXT:
+    if context and room >= min(len(beside), _SHORTEST_CONTEXT):
         line += f" ({label}: {_abridged(beside, room)})"
     excerpt = "\n".join(_abridged(safe[index], _LINE_LENGTH) for index in shown)
     return Quotation(line, excerpt, message, beside, passed_over)
@@ -93,6 +106,7 @@ def _one_line(texts: Sequence[str]) -> str:
 def _abridged(text: str, length: int) -> str:
     """Keep the start, and the part that gave the kind or, if the start has that, the end."""
     if len(text) > length:
+        text = _CHECKS_QUERY.sub(lambda check: f"{check[1]} …{check[2]}", text)
         text = _LONG_URL.sub(lambda url: url.group(1) + "…", text)
         text = _MODULE.sub(lambda name: name.group(1), _BOOKKEEPING.sub("", text))
     if len(text) <= length:
@@ -101,9 +115,20 @@ def _abridged(text: str, length: int) -> str:
     rest = length - head - 4
     phrase = known_phrase(text)
     start = min(_start_of_clause(text, phrase[1], rest) if phrase else len(text), len(text) - rest)
+    reply = _REPLY_MESSAGE.search(text)
+    # A reply's own sentence says more than its status or its reason code.
+    if reply and not (phrase and _is_in_a_message(text, phrase[1])):
+        start = min(reply.start(1), len(text) - rest)
+        if start <= head:
+            return f"{text[: length - 1]}…"
     if start <= head:
         return f"{text[:rest]} … {text[-head:]}"
     return f"{text[:head]} … {text[start : start + rest]}" + "…" * (start + rest < len(text))
+
+
+def _is_in_a_message(text: str, position: int) -> bool:
+    """Return whether the position is inside one of a reply's messages."""
+    return any(reply.start(1) <= position < reply.end(1) for reply in _REPLY_MESSAGE.finditer(text))
 
 
 def _start_of_clause(text: str, phrase_at: int, room: int) -> int:
@@ -122,7 +147,7 @@ def _excerpt_lines(
     ]
     chosen = {*indexes[:6], *after, *(index for index in also if index is not None)}
     for index in reversed(range(max(0, indexes[0] - _FARTHEST_ABOVE), indexes[0])):
-        if len(chosen) >= _EXCERPT_LINES:
+        if len(chosen) >= _EXCERPT_LINES or _TASK_BEGINS.match(lines[index].text):
             break
         if not _is_clutter(lines, index):
             chosen.add(index)

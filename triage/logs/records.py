@@ -8,31 +8,38 @@ from typing import Any, NamedTuple
 
 import re2
 
+from triage.logs.formats import AIRFLOWS_MESSAGE, TASK_FAILED, format_of
 from triage.logs.window import Landmark, kept_blocks, last_bytes, pieces
+from triage.text import Regex
 
 MAX_RECORDS = 20_000
 _ENDS_OF_MESSAGE = 1500  # This many lines are kept from each end of an enormous message.
 
-_LEVEL = r"DEBUG|INFO|WARNING|ERROR|CRITICAL"
-# Prefixes come from Airflow 2's files, either web UI (which may number its lines), and Airflow 3's
-# console.
-_PREFIX = re2.compile(
-    rf"\s*(?:\d+\s*)?\[\d[^\]]{{7,40}}\] +(?:\{{+[^}}]*\}}+ +)*(?:({_LEVEL}) +-(?: |$)|[▶▼] )"
-    rf"|\d{{4}}-\d\d-\d\d[T ][\d:.]+Z? \[((?i:{_LEVEL})) *\] "
-)
-_WEB_UI_SUFFIX = re2.compile(r'(?:: chan="\w+")?:? source=(?:"[\w.]+"|[\w.]+)(?: loc=\S+)?')
 _JSON_REPLY = re2.compile(
     rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*"(?:content|continuation_token)"\s*:|\[\s*\{\s*")'
 )
-_EVENT_START = re2.compile(r'\{\s*"(?:timestamp|event)"\s*:')
-_CONTENT_STRING = re2.compile(r'(?s)"content"\s*:\s*"(?:\[\(.*?, \\?["\'])?')
-_CONTENT_END = re2.compile(r'(?:\\?["\']\)\])?"\s*(?:,\s*"continuation_token".*\s*)?\}\s*$')
-_ESCAPE = re2.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-f]{2}|.)")
+_EVENT_START = Regex(r'\{\s*"(?:timestamp|event)"\s*:')
+_CONTENT_STRING = Regex(r'(?s)"content"\s*:\s*"(?:\[\(.*?, \\?["\'])?')
+_CONTENT_END = Regex(r'(?:\\?["\']\)\])?"\s*(?:,\s*"continuation_token".*\s*)?\}\s*$')
+_ESCAPE = Regex(r"\\(u[0-9a-fA-F]{4}|x[0-9a-f]{2}|.)")
 
 _DECODER = json.JSONDecoder(strict=False)
-_TEXT_FIELD = re2.compile(r'"(event|level|exc_type|exc_value)": ?"((?:[^"\\]|\\[^u]|\\u\w{4})*)')
+_TEXT_FIELD = Regex(r'"(event|level|exc_type|exc_value)": ?"((?:[^"\\]|\\[^u]|\\u\w{4})*)')
 # An event's other fields only say where it came from.
 _ERROR_FIELDS = ("signal_name", "exit_code", "detail", "error", "reason")
+_FIELD_NAMES = {
+    "event": ("message", "msg", "textPayload", "log"),
+    "level": ("levelname", "level", "severity", "log.level"),
+    "timestamp": ("asctime", "timestamp", "@timestamp", "time"),
+    "exception": ("exc_info", "exc_text", "exception", "stack_trace", "traceback"),
+}
+_AIRFLOWS_ERROR = Regex(
+    rf"{TASK_FAILED}|Top level error|Detected (?:zombie|a task instance)|Received SIGTERM\. Term"
+    r"|Too many failed heartbeats|Heartbeat time limit|DagRun timed out|State of this instance"
+    r"|Server indicated|Process (?:terminated by|exited abn|timed out)|(?:The e|E)xecutor.* report"
+    r"|Task.* stuck in queued|Recorded pid|The recorded hostname|Task did not run|HTTP error: "
+    r"|Pod Event: (?:Failed|BackOff)|\{.*(?i:error|message)|<\?xml|<html"
+)
 _DIRECT_CAUSE = "The above exception was the direct cause of the following exception:"
 _WHILE_HANDLING = "During handling of the above exception, another exception occurred:"
 
@@ -55,20 +62,55 @@ def read_records(chunks: Iterable[bytes], landmarks: Sequence[Landmark] = ()) ->
         lines = _lines_of_json_reply(*last_bytes(log))
     else:
         lines = (line for block in kept_blocks(log, landmarks) for line in _split(_text(block)))
-    return list(deque(_records(lines), maxlen=MAX_RECORDS))
+    return _with_levels(list(deque(_records(lines), maxlen=MAX_RECORDS)))
 
 
 def _records(lines: Iterable[str]) -> Iterator[Record]:
-    level = ""
-    for line in lines:
-        if line.startswith("{") and (event := _parse_event(line)):
+    entries = list(_entries(lines))
+    log_format = format_of([entry for entry in entries if isinstance(entry, str)])
+    level, after_a_prefix = "", False
+    for line in entries:
+        if not isinstance(line, str):
+            yield from _event_records(line)
+        elif prefixed := log_format.split(line):
+            level, after_a_prefix = prefixed[0], True
+            yield Record(prefixed[1], level)
+        elif not after_a_prefix and line.startswith("{") and (event := _parse_event(line)):
             yield from _event_records(event)
-        elif prefix := _PREFIX.match(line):
-            level = (prefix.group(1) or prefix.group(2) or "info").lower()
-            message = line[prefix.end() :]
-            yield Record(_WEB_UI_SUFFIX.sub("", message) if "source=" in line else message, level)
         else:
-            yield Record(line, level, continues=bool(level))
+            yield Record(line, level, continues=after_a_prefix)
+
+
+def _entries(lines: Iterable[str]) -> Iterator[str | Mapping[str, Any]]:
+    """Yield events and lines. Airflow 3 wraps a store's plain text in events with no level."""
+    for line in lines:
+        event = _parse_event(line) if line.startswith("{") and '"event"' in line else None
+        if event is None:
+            yield line
+        elif event.keys() <= {"timestamp", "event"} and "\n" not in str(event["event"]):
+            yield from _split(str(event["event"]))
+        else:
+            yield event
+
+
+def _with_levels(records: list[Record]) -> list[Record]:
+    """Where the format has no levels, give Airflow's own errors theirs."""
+    if any(record.level for record in records) or not any(
+        AIRFLOWS_MESSAGE.match(record.text) for record in records
+    ):
+        return records
+    # In bare text nothing shows where a message ends, except that Airflow starts another.
+    is_bare = not any(record.continues for record in records)
+    level, in_traceback, levelled = "info", False, []
+    for record in records:
+        if AIRFLOWS_MESSAGE.match(record.text):
+            in_traceback = is_bare and record.text.startswith(TASK_FAILED)
+        elif in_traceback or record.continues:
+            levelled.append(record._replace(level=level, continues=True))
+            continue
+        level = "error" if _AIRFLOWS_ERROR.match(record.text) else "info"
+        levelled.append(record._replace(level=level, continues=False))
+    return levelled
 
 
 def _lines_of_json_reply(tail: bytes, whole: bool) -> Iterator[str]:
@@ -114,7 +156,15 @@ def _parse_event(text: str) -> Mapping[str, Any] | None:
         event = _DECODER.raw_decode(text)[0]
     except (ValueError, RecursionError):
         event = _salvage(text)
-    return event if isinstance(event, dict) and "event" in event else None
+    if not isinstance(event, dict) or "event" in event:
+        return event if isinstance(event, dict) else None
+    # Other JSON formatters have their own names for the same fields.
+    renamed = {
+        ours: next((event[name] for name in theirs if event.get(name) is not None), None)
+        for ours, theirs in _FIELD_NAMES.items()
+    }
+    is_a_record = renamed["event"] is not None and (renamed["level"] or renamed["timestamp"])
+    return renamed if is_a_record else None
 
 
 def _parse_events(reply: str) -> list[Mapping[str, Any]]:
@@ -127,10 +177,12 @@ def _parse_events(reply: str) -> list[Mapping[str, Any]]:
 
 
 def _event_records(event: Mapping[str, Any]) -> list[Record]:
-    """Return an Airflow 3 event as Airflow 2 would have logged it, with a Python traceback."""
+    """Return a JSON event as Airflow 2 would have logged it, with a Python traceback."""
     fields = [f"{name}={event[name]}" for name in _ERROR_FIELDS if event.get(name)]
     parts = [(" ".join([str(event["event"]), *fields]), False)]
     details = event.get("error_detail") or event.get("exception")
+    if isinstance(details, list) and all(isinstance(part, str) for part in details):
+        details = "\n".join(details)
     if isinstance(details, str):
         parts.append((details, False))
     else:

@@ -32,31 +32,32 @@ from triage.logs.stack_traces import (
 )
 from triage.logs.window import Landmark
 from triage.settings import Pattern, compile_pattern
+from triage.text import Regex
 
-_NEW_ATTEMPT = re2.compile(r"Starting attempt \d+ of")
+_NEW_ATTEMPT = Regex(r"Starting attempt \d+ of")
 # Callbacks and e-mail come after these, and their errors are not the task's.
-_TASK_IS_OVER = re2.compile(
+_TASK_IS_OVER = Regex(
     r"Marking task as (?:FAILED|UP_FOR_RETRY)|Immediate failure requested|::group::Post Execute"
     r"|Failed to run task callback|Executing callback at|Failed to execute job \d+"
 )
-_DID_NOT_FAIL = re2.compile(
+_DID_NOT_FAIL = Regex(
     r"Marking task as (?:SUCCESS|SKIPPED)|Rescheduling task|Pausing task as DEFERRED"
 )
-_SAYS_FAILED = re2.compile(
+_SAYS_FAILED = Regex(
     r".*Marking task as (?:FAILED|UP_FOR_RETRY)|Task exited with return code [1-9]"
     r"|Process exited abnormally|Task failed|::group::Post Execute"
 )
 _SHORT_MESSAGE = 6  # Text with no log prefix and at most this many lines is itself the error.
-_NEXT_COMMAND = re2.compile(r"Running command: |Executing cmd: ")
-_AFTER_THE_WRAPPER = re2.compile(r"remote_pod:|During handling of|The above exception")
-_AWAITED = re2.compile(r"Poking|Sensor checks existence|Waiting for")
+_NEXT_COMMAND = Regex(r"Running command: |Executing cmd: ")
+_AFTER_THE_WRAPPER = Regex(r"remote_pod:|During handling of|The above exception")
+_AWAITED = Regex(r"Poking|Sensor checks existence|Waiting for")
 
 # Code raises these when it takes a refusal or an error page for the reply that it wanted.
-_SYMPTOM = re2.compile(r"JSONDecodeError.*\(char 0\)|^(?:Key|Index|UnboundLocal)Error|'NoneType'")
+_SYMPTOM = Regex(r"JSONDecodeError.*\(char 0\)|^(?:Key|Index|UnboundLocal)Error|'NoneType'")
 # A task raises these itself, perhaps to sum up errors that it caught and logged.
-_GENERIC_EXCEPTION = re2.compile(
-    r"(?:\w+\.)*(?:Airflow(?:Fail)?Exception|Exception|RuntimeError)\b"
-)
+_GENERIC_EXCEPTION = Regex(r"(?:\w+\.)*(?:Airflow(?:Fail)?Exception|Exception|RuntimeError)\b")
+_FAILED_CHECKS = Regex(r"The following tests have failed")
+_TIMED_OUT = Regex(r"(?:\w+\.)*AirflowTaskTimeout: |Process timed out")
 _NEARBY_LINES = 12
 _EXTERNAL_KINDS = ("permission", "resource", "infrastructure", "timeout")
 _MOST_DETAILS = 3
@@ -127,8 +128,18 @@ def _built_in_evidence(lines: Sequence[Line]) -> Evidence:
     if verdict := pod_verdict(lines, start, end, raised):
         return verdict
     if raised.says_why:
-        return _with_earlier_errors(lines, raised, failed_at)
-    return _behind_wrapper(lines, raised, start, failed_at, end)
+        return _with_earlier_errors(lines, _with_failed_checks(lines, raised, end), failed_at)
+    inner = _behind_wrapper(lines, raised, start, failed_at, end)
+    return replace(inner, passed_over=[*inner.passed_over, *raised.passed_over])
+
+
+def _with_failed_checks(lines: Sequence[Line], raised: Evidence, end: int) -> Evidence:
+    """A SQL check names what failed after its query, which may be too long to quote."""
+    heading = _last(lines, _FAILED_CHECKS, raised.indexes[0], end)
+    if heading is None:
+        return raised
+    names = range(heading, min(end, heading + _NEARBY_LINES))
+    return replace(raised, indexes=sorted({*raised.indexes, *names}))
 
 
 def _task_exception(lines: Sequence[Line], failed_at: int) -> Evidence | None:
@@ -174,6 +185,8 @@ def _behind_wrapper(
     if printed:
         return printed
     output = [index for index in range(start, failed_at) if not is_commentary(lines[index])]
+    if output and (phrase := known_phrase(lines[output[-1]].text)):
+        return Evidence(indexes=output[-1:], kind=phrase[0])
     return replace(wrapper, context=("last output", output[-1:])) if output else wrapper
 
 
@@ -191,6 +204,11 @@ def _without_exception(lines: Sequence[Line], start: int) -> Evidence:
         bar = FATAL - 0.1 if just_stops else 0
         if found := error_in_output(lines, start, stop, at_least=bar):
             return found
+        if found := error_in_output(lines, max(start, stop - 2), stop, at_least=ERROR):
+            return found  # Nothing went on after it.
+        # Python ignores the time-out if it strikes in a destructor.
+        if (timed_out := _last(lines, _TIMED_OUT, start, stop)) is not None:
+            return Evidence(indexes=[timed_out], kind="timeout")
     if not lines[-1].level and len(lines) <= _SHORT_MESSAGE:
         indexes = range(len(lines))
         kind = kind_of(joined(lines, indexes))
@@ -209,14 +227,18 @@ def _with_earlier_errors(lines: Sequence[Line], raised: Evidence, failed_at: int
     """Add what was logged just before: operators often log a reply and raise only a summary."""
     message = joined(lines, raised.indexes)
     if _SYMPTOM.search(message) and failed_at:
-        last = lines[failed_at - 1]
+        above = reversed(range(failed_at))
+        logged_at = next((index for index in above if not lines[index].continues), 0)
+        if FRAME.match(lines[max(0, failed_at - 3)].text):
+            logged_at = failed_at - 1  # A caught exception stands at the end of its traceback.
+        last = lines[logged_at]
         phrase = known_phrase(last.text)
         if (
             phrase
             and phrase[0] in _EXTERNAL_KINDS
             and not (is_commentary(last) or is_harmless(last))
         ):
-            return replace(raised, kind=phrase[0], context=("after", [failed_at - 1]))
+            return replace(raised, kind=phrase[0], context=("after", [logged_at]))
     if _GENERIC_EXCEPTION.match(message) and not known_phrase(message):
         nearby = max(0, failed_at - _NEARBY_LINES)
         error = error_in_output(lines, nearby, failed_at, at_least=ERROR - 0.5)

@@ -7,7 +7,12 @@ from triage.model import CauseKind, SharedThing
 _NAME = r"""[\\'"`\[]*([\w$][\w.:$@/-]*)"""
 _HOST = r"""[\\'"]*([\w-]+(?:\.[\w-]+)*)"""
 _DOTTED_HOST = r"([a-z][\w-]*(?:\.[\w-]+)+|\d+(?:\.\d+){3})"
-_TABLE = rf"(?:table or view(?: not found)?|table|relation|view|object name|object):? {_NAME}"
+# A word after "table" is a name only if it is quoted, dotted, or said not to exist.
+_SURE_NAME = (
+    r"""(?:\\?['"`\[]([\w$][\w.:$`-]*)|([\w$-]+[.:][\w$][\w.:$-]*)"""
+    r"|([\w$-]+) (?:does|was not|is not|not found|cannot|to )|([\w$-]+)$)"
+)
+_TABLE = rf"\b(?:view not found|table|relation|view|object name|object):? {_SURE_NAME}"
 _BUCKET = rf"(?:gs|s3a?)://([\w.-]+)|/b/([\w.-]+)/o|bucket(?: ?name)?(?:[:=] ?| ['\"]){_NAME}"
 _HOSTS = (
     rf"""(?:\bhost=|(?:server (?:at|on)|host ?name|host|resolve) \\?['"]){_HOST}""",
@@ -36,7 +41,7 @@ _BY_FAULT: dict[str, _Rules] = {
     "import failed": (("module", r"import name ('\w+' from '[\w.]+')"),),
     "command not found": (("command", r"([\w.-]+): (?:command )?not found"),),
     "table not found": (("table", _TABLE),),
-    "dataset or schema not found": (("dataset", rf"(?:dataset|schema|database):? {_NAME}"),),
+    "dataset or schema not found": (("dataset", rf"\b(?:dataset|schema|database):? {_SURE_NAME}"),),
     "database not found": (("database", rf"database {_NAME}"),),
     "bucket not found": (("bucket", _BUCKET),),
     "image cannot be pulled": (("image", rf"""image \\?['"]{_NAME}|manifest for {_NAME}"""),),
@@ -64,7 +69,7 @@ _NOT_ABOUT_A_HOST = (
     "too large", "task timed out", "sensor timed out", "DAG file too slow to import",
 )  # fmt: skip
 _NOT_A_NAME = (
-    r"(?i)localhost|127\.[\d.]+|0\.0\.0\.0|none|not|does|or|was|is|line|\d+|\*+"
+    r"(?i)localhost|127\.[\d.]+|0\.0\.0\.0|none|not|does|or|was|is|line|view|name|\d+|\*+"
     r"|.*\.(?:py|java|scala|go|js|sh)|sqlalche\.me|(?:docs?|developers?|support)\..*"
     r"|cloud\.google\.com|.*\.(?:readthedocs\.io|apache\.org)"
 )
@@ -76,8 +81,8 @@ def shared_thing(kind: CauseKind, fault: str | None, *texts: str) -> SharedThing
     if fault in _NOT_ABOUT_A_HOST:
         return None
     for thing, regex in (*_BY_FAULT.get(fault or "", ()), *_BY_KIND.get(kind, ())):
-        for match in re2.finditer(f"(?i){regex}", "\n".join(texts)):
-            name = match.group(match.lastindex).rstrip(".:/ ")
+        for match in re2.finditer(f"(?im){regex}", "\n".join(texts)):
+            name = match.group(match.lastindex).replace("`", "").rstrip(".:/ ")
             if not re2.fullmatch(_NOT_A_NAME, name):
                 # Each day's partition or shard is the same table.
                 return SharedThing(

@@ -1,82 +1,82 @@
 """Reads error messages and Python, JVM, .NET or Node stack traces, and picks the root error."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import re2
-
-from triage.logs.kinds import kind_of, kind_of_exception, known_phrase
+from triage.logs.kinds import kind_of, known_phrase
 from triage.logs.lines import Evidence, Line, joined
+from triage.text import Regex
 
-FRAME = re2.compile(r'\s*(?:File (?:".*"|/\S+), line \d+|at [\w$./<>]+ ?\(.*\)|at \S+:\d+$)')
-LIBRARY_FRAME = re2.compile(
+FRAME = Regex(r'\s*(?:File (?:".*"|/\S+), line \d+|at [\w$./<>]+ ?\(.*\)|at \S+:\d+$)')
+LIBRARY_FRAME = Regex(
     r'\s*File "?(?:<|.*(?:-packages/|/lib/python[\d.]+/|\.zip/py(?:spark|4j)/|\.pyx"'
     r"|/airflow/(?:models|sdk|providers)/))"
 )
-HTTP_STATUS = re2.compile(r"\d{3} (?:Client|Server) Error")
+HTTP_STATUS = Regex(r"\d{3} (?:Client|Server) Error")
 
-_AFTER_THE_MESSAGE = re2.compile(
+_AFTER_THE_MESSAGE = Regex(
     r"\s*(?:Traceback \(most|During handling of|The above exception|Caused by: |: (?:\w+\.)+\w"
     r"|\[SQL:|\[parameters:|\(Background on|LINE \d+:|== SQL|\+-|'\w+ \[|Location:|Job ID:"
     r"|compiled [cC]ode at|Done\. PASS|note: run with|goroutine \d|Execution halted|Stacktrace:"
     r"|remote_pod:|'?api_version|Command exited|Deleting pod|Task failed with exception|::\w+::"
     r"|; \d+\)$)"
 )
-_NOT_WORTH_QUOTING = re2.compile(r"\s*(?:HTTP response headers:|[\^~=-]+$)")
+_NOT_WORTH_QUOTING = Regex(r"\s*(?:HTTP response headers:|[\^~=-]+$)")
 # After each of these openings, the message goes on for at most so many lines.
 _OPENINGS = (
-    (re2.compile(r"BigQuery error in \w+ operation|^Error in query string"), 6),
-    (re2.compile(r"(?:Database|Compilation|Runtime|Parsing|Dependency) Error(?: in |$)"), 3),
-    (re2.compile(r"\d+ validation errors? for|(?::|[(\[{,])$"), 2),
-    (re2.compile(r"Failure in test |^Msg \d+, Level|^ERROR at line"), 1),
+    (Regex(r"BigQuery error in \w+ operation|^Error in query string"), 6),
+    (Regex(r"(?:Database|Compilation|Runtime|Parsing|Dependency) Error(?: in |$)"), 3),
+    (Regex(r"\d+ validation errors? for|(?::|[(\[{,])$"), 2),
+    (Regex(r"Failure in test |^Msg \d+, Level|^ERROR at line"), 1),
 )
 # Postgres gives details under an error, and Rust programs list its causes there.
-_ALWAYS_GOES_ON = re2.compile(r"DETAIL:|Caused by:$|\s+\d: \S")
+_ALWAYS_GOES_ON = Regex(r"DETAIL:|Caused by:$|\s+\d: \S")
 LONGEST_MESSAGE = 30
 
 # These report only that another program failed, whatever words its command line has in it.
-_EXIT_STATUS = re2.compile(
+_EXIT_STATUS = Regex(
     r"(?i)non-?zero exit|exit(?:ed)?(?: with)?(?: exit| return)? (?:code|status)|Error code is"
     r"|returned a failure|container failed|SystemExit|Py4JJavaError|died with <Signals"
     r"|RetryError\[|InvocationTargetException|ExceptionGroup: |failed with return code"
     r"|RemoteTraceback|not in success state|PythonException:?\s*(?:An exception|$)"
 )
-_VAGUE = re2.compile(
+_VAGUE = Regex(
     r"(?i)fail|abort|\berrors?\b|unsuccessful|did not (?:finish|succeed|complete)|see .*\blogs?\b"
     r"|went wrong|giving up|gave up|\b(?:terminal|final|unexpected) (?:state|status)"
     r"|(?:was|been) (?:cancell?ed|stopped)"
 )
-_SAYS_NOTHING = re2.compile(
-    r"(?:\w+\.)*(?:Airflow\w*Exception|Exception|RuntimeError)(?::|: \w+)?$"
-)
+_SAYS_NOTHING = Regex(r"(?:\w+\.)*(?:Airflow\w*Exception|Exception|RuntimeError)(?::|: \w+)?$")
 
-_PYTHON_FRAME = re2.compile(r'\s*File ".*", line \d+')
-_PYTHON_ERROR = re2.compile(
+_PYTHON_FRAME = Regex(r'\s*File ".*", line \d+')
+_PYTHON_ERROR = Regex(
     r"\s*((?:[\w<>]+\.)*_?[A-Z]\w*[a-z]\w*|(?:\w+\.)+\w*(?:error|timeout))(?::\s|:?$)"
 )
-_LINK = re2.compile(
+_LINK = Regex(
     r"\s*(?:(The above exception was the direct)|During handling of the above|(\+-\+-+ 1 -))"
 )
-_THROWN = re2.compile(
+_THROWN = Regex(
     r"(?:^|[\s\"'])((?:[a-zA-Z][\w$]*\.)+[A-Z]?[\w$]*(?:Exception|Error|Throwable)[\w$]*)"
     r"(?: \(\w+\))?(?::|$)"
     r"|^\s*(?:Uncaught )?((?:[A-Z]\w*)?(?:Error|Exception))(?: \[\w+\])?: "
 )
-_JVM_FRAME = re2.compile(
+_JVM_FRAME = Regex(
     r"\s*(?:at \S.*(?:\)|:(?:line )?\d+)(?: ~?\[.*\]| \{)?$|\.\.\. \d+ (?:more|common))"
 )
-_CAUSED_BY = re2.compile(r"\s*(?:Caused by:|--->) ")
+_ABOUT_THE_MACHINE = Regex(r"(?:Build|System|Driver) info: ")  # Selenium adds these.
+_CAUSED_BY = Regex(r"\s*(?:Caused by:|--->) ")
 # Programs catch these to choose another path, so what fails on that path is the real error.
-_ROUTINELY_CAUGHT = re2.compile(
+_ROUTINELY_CAUGHT = Regex(
     r"(?:^|\.)(?:KeyError|IndexError|AttributeError|Stop\w*Iteration|Empty|CancelledError"
     r"|ImportError|ModuleNotFoundError|FileExistsError|NoResultFound|WouldBlock|SSLWantReadError)$"
 )
-_BUG_IN_HANDLER = re2.compile(r"(?:UnboundLocal|Name|Attribute|Type|Key|Index)Error$")
-_CLEANUP_FRAME = re2.compile(
-    r" in \w*(?:clean_?up|tear_?down|rollback|close|on_kill|unlink|rmtree)"
-)
-_BARE_OS_ERROR = re2.compile(r": timed out$|No such file or directory$")
-_INTERRUPTION = re2.compile(r"Airflow(?:TaskTimeout|SensorTimeout|TaskTerminated)$")
+_HAS_A_FALLBACK = Regex(r"bind source path does not exist: \S*airflowtmp|No such image: ")
+_PROGRAM_RAN = Regex(r"container failed|Bash command failed|Cannot execute: |SSH operator e")
+_BARE_CAUSE = Regex(r"Caused by: [\w.$]+(?:: null)?$")
+_FEW_WORDS = Regex(r"[\w.]+: (?:\S+ ?){1,2}$")
+_BUG_IN_HANDLER = Regex(r"(?:UnboundLocal|Name|Attribute|Type|Key|Index)Error$")
+_CLEANUP_FRAME = Regex(r" in \w*(?:clean_?up|tear_?down|rollback|close|on_kill|unlink|rmtree)")
+_BARE_OS_ERROR = Regex(r": timed out$|No such file or directory$")
+_INTERRUPTION = Regex(r"Airflow(?:TaskTimeout|SensorTimeout|TaskTerminated)$")
 _LONGEST_FRAME = 12  # One frame has at most this many lines of source.
 _LONGEST_GAP = 40  # The next part of a trace follows an exception within this many lines.
 
@@ -137,17 +137,38 @@ def root_exception(lines: Sequence[Line], trace: Trace) -> Evidence:
         later and _ROUTINELY_CAUGHT.search(root.name) and known_phrase(texts[later[0].indexes[0]])
     ):
         root, *later = later
+    deepest = root
+    if (recovered := _last_recovered_from(trace.chain, texts)) is not None:
+        rest = root_exception(lines, replace(trace, chain=trace.chain[recovered + 1 :]))
+        return replace(rest, passed_over=[deepest.indexes])
+    # A JVM's innermost cause may be a bare class, which the exception around it puts into words.
+    outer = [raised for raised in chain if raised.indexes[0] < root.indexes[0]]
+    if outer and _BARE_CAUSE.match(texts[root.indexes[0]]):
+        root, later = outer[0], []
     text = texts[root.indexes[0]]
     evidence = Evidence(
         indexes=root.indexes,
-        kind=kind_of_exception(text) if informative else kind_of(_words(text)),
+        kind=kind_of(text if informative else _words(text)),
         exception=root.name,
         trace=range(trace.start, trace.end),
         says_why=bool(informative),
+        passed_over=[deepest.indexes, deepest.indexes[:1]] if informative else [],
     )
+    if evidence.kind == "unknown" and root is not deepest:
+        evidence = replace(evidence, kind=kind_of(texts[deepest.indexes[0]]))
     return (
         _with_outer(evidence, text, later[-1], texts[later[-1].indexes[0]]) if later else evidence
     )
+
+
+def _last_recovered_from(chain: Sequence[Raised], texts: Mapping[int, str]) -> int | None:
+    """Return the place of an error after which the operator went on, and failed in another way."""
+    for place in reversed(range(len(chain) - 1)):
+        error, following = (texts[raised.indexes[0]] for raised in chain[place : place + 2])
+        went_on = _HAS_A_FALLBACK.search(error) or _PROGRAM_RAN.search(following)
+        if went_on and chain[place + 1].while_handling and not only_reports_exit(error):
+            return place
+    return None
 
 
 def _with_outer(root: Evidence, text: str, outer: Raised, outer_text: str) -> Evidence:
@@ -155,6 +176,8 @@ def _with_outer(root: Evidence, text: str, outer: Raised, outer_text: str) -> Ev
     says_little = not known_phrase(text) or _BARE_OS_ERROR.search(text)
     if says_little and (phrase := known_phrase(outer_text)):
         root = replace(root, kind=phrase[0])
+    elif root.kind == "unknown":
+        root = replace(root, kind=kind_of(outer_text))
     elif HTTP_STATUS.search(text):
         # A client library adds the reply's body, which may put a 403 or a 500 down to a quota.
         root = replace(root, kind=kind_of(f"{text} {outer_text}"))
@@ -203,10 +226,20 @@ def _python_error(lines: Sequence[Line], start: int, stop: int) -> Raised | None
             framed = True
         elif index > start and not text.startswith("    ") and (error := _PYTHON_ERROR.match(text)):
             indexes = message_lines(lines, index, stop)
+            # In a program's output, nothing marks the second line of a message.
+            below = index + 1
+            if indexes == [index] and below < stop and _goes_on(text, lines[below]):
+                indexes.append(below)
             return Raised(name=error.group(1), indexes=indexes, in_cleanup=in_cleanup)
         elif index - last_frame > _LONGEST_FRAME or (framed and "Traceback (most" in text):
             break
     return None
+
+
+def _goes_on(opening: str, below: Line) -> bool:
+    if below.own_level or _AFTER_THE_MESSAGE.match(below.text) or not _FEW_WORDS.match(opening):
+        return False
+    return not known_phrase(opening) and bool(known_phrase(below.text))
 
 
 def _jvm_trace(lines: Sequence[Line], start: int, stop: int) -> Trace | None:
@@ -219,6 +252,8 @@ def _jvm_trace(lines: Sequence[Line], start: int, stop: int) -> Trace | None:
         text = lines[index].text
         if _JVM_FRAME.match(text) or text.startswith("Driver stacktrace"):
             end, framed = index + 1, True
+        elif _ABOUT_THE_MACHINE.match(text):
+            end = index + 1
         elif _CAUSED_BY.match(text) and (cause := _thrown(lines, index, stop)):
             chain.insert(0, cause)
             end = cause.indexes[-1] + 1

@@ -22,44 +22,34 @@ _EXIT = r"(?:code|status)(?:\sis)?\W{1,4}"
 _MISSING = r"(?:not found|(?:not|n't) exist|(?:cannot|not) be found)"
 
 # The C library and databases also report in other languages.
-_TRANSLATED_UPSTREAM = (
-    r"noch nicht (?:geliefert|verfügbar|veröffentlicht)|pas encore (?:été )?(?:publi|livr|dispon)"
-    r"|(?:aún|todavía|ainda) n[oã]o? .{0,12}(?:publicad|entregad|entregue|dispon)"
-)
+_TRANSLATED_UPSTREAM = r"(?:aún|todavía|ainda) n[oã]o? .{0,12}(?:publicad|entregad|entregue|dispon)"
 _TRANSLATED_RESOURCE = (
-    r"Speicherplatz|nicht genügend|aucun espace|espace insuffisant|no queda espacio|sem espaço"
-    r"|não há espaço|spazio esaurito|не осталось свободного|空き領域|没有空间|内存不足|メモリ不足"
+    r"Speicherplatz|aucun espace|no queda espacio"
+    r"|не осталось свободного|空き領域|没有空间"
 )
 _TRANSLATED_PERMISSION = (
-    r"keine Berechtigung|Zugriff verweigert|Authentifizierung|non accordée|(?:droit|accès) refusé"
+    r"keine Berechtigung|Zugriff verweigert|Authentifizierung|non accordée"
     r"|authentification|(?:permiso|acceso) denegado|autenti(?:fi)?cación|permissão negada"
-    r"|acesso negado|autenticação|permesso negato|нет доступа|отказано в доступе|権限|許可"
-    r"|权限|认证|認証|권한"
-    r"|autoryzacj|uwierzytelni|odmowa dostępu|brak (?:dostępu|uprawnień)|toegang geweigerd"
-    r"|autenticazione|accesso negato|проверку подлинности|拒绝访问"
+    r"|permesso negato|отказано в доступе|許可|权限|autoryzacj|проверку подлинности|拒绝访问"
 )
-_TRANSLATED_TIMEOUT = (
-    r"Zeitüberschreitung|délai|tiempo de espera|tempo limite|тайм-аут|タイムアウト|超时"
-)
+_TRANSLATED_TIMEOUT = r"Zeitüberschreitung"
 _TRANSLATED_NETWORK = (
     r"Verbindung|connexion (?:refusée|au serveur)|conexión rehusada|conexão recusada"
-    r"|connessione rifiutata|в соединении отказано|нет маршрута"
-    r"|接続|拒绝连接|无法连接"
+    r"|в соединении отказано|нет маршрута"
+    r"|接続|拒绝连接"
 )
 _TRANSLATED_CODE = (
-    r"Syntaxfehler|erreur de syntaxe|error de sintaxis|erro de sintaxe|errore di sintassi"
+    r"Syntaxfehler|erreur de syntaxe|error de sintaxis|erro de sintaxe"
     r"|(?:Befehl|Kommando) nicht gefunden|commande introuvable|orden no encontrada"
-    r"|ошибка синтаксиса|команда не найдена|構文エラー|语法错误|未找到命令"
+    r"|ошибка синтаксиса|команда не найдена|未找到命令"
     r"|(?:Spalte|Funktion|colonn[ea]|fonction|columna|función|coluna|função|столбец)\s.*"
     r"(?:existiert nicht|n'existe pas|no existe|não existe|non esiste|не существует)"
 )
 _TRANSLATED_DATA = (
     r"existiert nicht|nicht gefunden|doppelter|verletzt|ungültige|n'existe pas|aucun fichier"
-    r"|introuvable|dupliqu|contrainte|en entrée invalide|no existe|não existe|non esiste|duplicada"
-    r"|restri[cç]|не существует|нет такого|нарушает|存在しません|見つかりません"
-    r"|ありません|重複|不存在|重复|truncar|tronqu|abgeschnitten|zu lang|trop longue|demasiado largo"
-    r"|inesistente|inexist|nie istnieje|nie ma takiego|bestaat niet"
-    r"|为空|空です|ist leer|est vide|vací[oa]|vazi[oa]"
+    r"|dupliqu|contrainte|no existe|não existe|non esiste|duplicada"
+    r"|restri[cç]|не существует|нет такого|見つかりません"
+    r"|ありません|不存在|truncar|inesistente|inexist|为空"
 )
 
 # The first group with a phrase that matches gives the kind, and its first such entry the label.
@@ -81,6 +71,8 @@ PHRASES: Sequence[tuple[CauseKind, Mapping[str, str]]] = (
         "compilation error": r"^\s*(?:Compilation|Parsing)\sError",
         "endless recursion": r"RecursionError|StackOverflowError",
         "invalid DAG": r"ParamValidationError|DuplicateTaskId|DagDuplicatedId|DagCycle",
+        "invalid YAML": r"^yaml\.\w+\.\w+Error|^ScannerError",
+        "invalid regular expression": r"^re\.(?:error|PatternError)",
         "XCom not found": r"XComNotFound",
         "not implemented": r"^NotImplementedError",
         "bad command-line arguments": r"Invalid value for '-|arguments are required",
@@ -207,7 +199,8 @@ PHRASES: Sequence[tuple[CauseKind, Mapping[str, str]]] = (
         "TLS or certificate error": r"\b(?:SSL|TLS)|certificate|handshake",
         "SSH host key not accepted": r"host key",
         "cannot connect": r"connection (?:error|failed)|\bECONN|failed to resolve|unreachable"
-        r"|no route to host|protocol banner|no listener|no brokers|max retries exceeded with url"
+        r"|no route to host|protocol banner|server on socket|no listener|no brokers"
+        r"|max retries exceeded with url"
         r"|not respond|unresponsive|host is down|no host available|docker daemon"
         rf"|cannot assign requested address|{_TRANSLATED_NETWORK}",
         "service unavailable": r"(?:service|currently|temporarily) (?:is )?(?:un|not )available"
@@ -245,9 +238,11 @@ PHRASES: Sequence[tuple[CauseKind, Mapping[str, str]]] = (
         "Variable not found": rf"(?-i:Variable)\s.*{_MISSING}",
         "setting not found": r"variable\s.*(?:not exist|not set)|variable not found"
         r"|environment variable.{0,60}(?:not|be) set|unbound variable|must specify a region"
+        r"|(?-i:[A-Z]+_[A-Z_]+)\s(?:env\s\w+\s|must\sbe\s)set"
         r"|(?-i:\b[A-Z]+(?:_[A-Z]+)+\sis\snot\sset|not\sfind\s[A-Z]+_[A-Z_]+\b)",
         "name not defined": r"undefined (?:variable|method)|is undefined|(?:not|n't) defined"
-        r"|could not find function|object '.*' not found|no such method|has no attribute",
+        r"|\sundeclared\s|could not find function|object '.*' not found|no such method"
+        r"|has no attribute",
         "value cannot be serialized": r"not JSON serializable|(?:cannot|can't) (?:pickle"
         r"|serialize)",
         "wrong type or arguments": r"values to unpack|truth value of|unexpected keyword"
@@ -255,16 +250,17 @@ PHRASES: Sequence[tuple[CauseKind, Mapping[str, str]]] = (
         "command not found": r"command not found|:\s\d+:\s\S+:\snot\sfound|bad interpreter"
         rf"|executable (?:file )?not found|exec format|{_EXIT}127\b",
         "module not found": r"no module named|cannot find module|no package called|class not found"
-        r"|NoClassDef|no suitable driver|shared object file|can't open lib"
+        r"|NoClassDef|no suitable driver|shared object file|can't open lib|load main class"
         r"|failed to find (?:the )?data source",
         "package cannot be installed": r"no matching distribution|could not find a version"
         r"|ResolutionImpossible|failed building wheel|binary incompatib",
         "bad command-line arguments": r"(?:unrecogni[sz]ed|unknown|invalid|no such|missing) "
         r"(?:argument|option|flag|command)",
         "template error": r"template ?(?:not found|syntax)",
-        "script not found": r"can't open file|\.(?:sh|py):\sNo such file"
+        "script not found": r"can't open file|access jarfile|\.(?:sh|py):\sNo such file"
         r"|No such file.*\.(?:sh|py|sql|jar)\b",
-        "": r"on closed file|changed size during|daemonic process|dag not found|migration checksum"
+        "": r"on closed file|changed size during|daemonic process|unmappable return type"
+        r"|direct database access|dag (?:run )?not found|convert argument|migration checksum"
         rf"|no upstream branch|not a git repository|{_status('405|415')}|{_TRANSLATED_CODE}",
     }),
     ("data", {
@@ -278,14 +274,15 @@ PHRASES: Sequence[tuple[CauseKind, Mapping[str, str]]] = (
         "malformed file or reply": r"(?:decode|parser) (?:error|failed)|corrupt|extra data"
         r"|\bbad (?:zip|gzip)|expected \d+ (?:fields|columns)|magic (?:bytes|number)|checksum"
         r"|unexpected end of|contains NUL|not (?:a|in) \w+ (?:file|format)|cannot identify image"
-        r"|error while reading",
+        r"|error while reading|zipfile directory|central directory",
         "invalid value": r"(?:could not|cannot|can't|unable to|failed to) (?:be )?(?:convert|parse"
         r"|cast|decode|merge)|invalid (?:input|literal|byte|number|value|date|character|digit|utf"
         r"|json|record|row)|malformed|(?:parsing|conversion|encode) (?:error|failed)|data error"
         r"|number format|\bbad (?:\w+\s)?(?:value|data|record)|is not recognized|ArrowInvalid"
         r"|match format|load into table|incorrect \w+ value",
         "schema mismatch": r"schema (?:error|failed|mismatch)|incompatible (?:with type|schema)"
-        r"|has changed type|not match (?:\w+\s)?(?:schema|table)|is of type .* but expression"
+        r"|has changed type|invalid \w+ dtype|not match (?:\w+\s)?(?:schema|table)"
+        r"|is of type .* but expression"
         r"|missing (?:\w+\s)?(?:column|field)",
         "check failed": r"data quality|validation error|freshness|\bstale\b"
         r"|(?:tests?|checks?|validation|expectations?|assertion) (?:\w+\s)?failed",
@@ -294,7 +291,7 @@ PHRASES: Sequence[tuple[CauseKind, Mapping[str, str]]] = (
         "dataset or schema not found": rf"(?:dataset|schema|database)\b.*{_MISSING}",
         "bucket not found": rf"no such bucket|bucket\s.*{_MISSING}",
         "file not found": rf"no such (?:file|key|object)|(?:file|path|directory|blob)\b.*{_MISSING}"
-        r"|FileNotFound|cannot stat|\bENOENT|non existent directory|\bno URLs",
+        r"|FileNotFound|cannot stat|\bENOENT|non existent directory|\bno URLs|no rule to make",
         "no data": r"\bno (?:data|rows|records|files|results|objects|columns)|\bempty"
         r"|\b(?:0|zero) (?:rows|records|sample)|missing (?:\w+\s)?(?:data|value|partition|file)",
         "not found": rf"{_MISSING}|no such field|{_status('404|410')}",
@@ -316,7 +313,8 @@ HINTS: Sequence[tuple[CauseKind, Mapping[str, str]]] = (
         "": r"\b(?:rows?|records?|columns?|files|partitions?|count|threshold)\b|EOFError|conversion"
         r"|ValueError|negative|\bexpected|\bassert|\bno\s\w+\s(?:for|in|on)\s|\d%|\bschema\b"
         r"|\bmissing\b|returned None|\b(?:below|above) (?:the )?(?:min|max)|\bdocuments?\b"
-        r"|reconcil|\bdiffer|inconsisten|discrepan|anomal|outlier|implausible|\bgaps?\b",
+        r"|reconcil|\bdiffer|inconsisten|discrepan|anomal|outlier|\bgaps?\b"
+        r"|at least \d|unknown \w+ code|NonExistentTime",
     }),
     ("infrastructure", {
         "": r"OperationalError|SSHException|\b(?:socket|broker|leader|primary)\b|NotLeader"
