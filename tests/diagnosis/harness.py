@@ -1,5 +1,7 @@
 """Diagnoses a fake Airflow without the command line."""
 
+from functools import partial
+
 import respx
 
 from tests.fake_airflow import PASSWORD, URL, USERNAME
@@ -13,13 +15,20 @@ from triage.templating import wording_in
 
 def diagnose(airflow, recorded_runs=(), now=None, **settings):
     """`airflow` is anything with a `handle` for httpx requests."""
+    return evaluate(
+        airflow, partial(diagnosis.diagnose, recorded_runs=recorded_runs), now, **settings
+    )
+
+
+def evaluate(airflow, decide, now=None, **settings):
+    """Call `decide` with a snapshot and the settings, fetching whatever it asks for."""
     login = {"url": URL, "username": USERNAME, "password": PASSWORD}
     settings = Settings(airflow=login, **settings)
     with respx.mock(assert_all_called=False) as router:
         router.route().mock(side_effect=airflow.handle)
         with connect(settings) as client:
             fetcher = Fetcher(client, settings, now)
-            return fetcher.evaluate(lambda seen: diagnosis.diagnose(seen, settings, recorded_runs))
+            return fetcher.evaluate(lambda seen: decide(seen, settings))
 
 
 def said(message):
@@ -41,5 +50,6 @@ def recorded_runs_of(diagnosis):
         for f in diagnosis.findings
     }
     return [
-        RecordedRuns(subject=s, first=min(dates), last=max(dates)) for s, dates in ranges.items()
+        RecordedRuns(subject=f.subject, first=min(dates), last=max(dates), incident=f.incident)
+        for f, dates in zip(diagnosis.findings, ranges.values(), strict=True)
     ]

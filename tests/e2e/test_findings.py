@@ -50,7 +50,9 @@ def deploy(real, file):
     if not real.git_bundle:
         return None
     commit = home.commit_all(real.home / "dags", f"Add {file}")
-    wait_for(lambda: real.api("GET", "/dags/shipping")["bundle_version"] != commit, timeout=PATIENCE)
+    wait_for(
+        lambda: real.api("GET", "/dags/shipping")["bundle_version"] != commit, timeout=PATIENCE
+    )
     return commit
 
 

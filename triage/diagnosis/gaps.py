@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
+from triage.diagnosis.empty_runs import recent_green_runs
 from triage.diagnosis.steps import Root
 from triage.grouping import grouped
 from triage.model import Finding, Gap, Message, Scope, Subject
@@ -53,7 +54,9 @@ def uncertain_subjects(
     }
     errors = {scope: _error_of(deployment, question) for scope, question in lists.items()}
     # A DAG's tasks and details give owners and notes, and say nothing of what is red.
-    context = (ask(gap.dag_id) for gap in gaps if gap.dag_id for ask in (TasksOf, DetailsOf))
+    context: list[Question[Any]] = [ask(g.dag_id) for g in gaps for ask in (TasksOf, DetailsOf)]
+    # The list of green runs can only add a finding.
+    context.append(recent_green_runs(deployment))
     accounted_for = {*errors.values(), *(_error_of(deployment, question) for question in context)}
     by_dag = grouped((gap for gap in gaps if gap.error not in accounted_for), lambda g: g.dag_id)
     # What could not be traced may have been left red by whatever it waits for.
