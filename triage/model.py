@@ -61,6 +61,7 @@ class Gap(NamedTuple):
     error: str  # What the server said.
     dag_id: str = ""  # Empty if the question was about the whole Airflow.
     task_id: str = ""  # Empty if it was about a whole DAG.
+    question: str = ""  # The class name of the question that got no answer.
 
 
 class SharedThing(NamedTuple):

@@ -99,7 +99,7 @@ def test_a_bad_day_that_fails_again_after_a_clear_is_not_passing_and_keeps_its_a
 
 
 def test_a_retry_is_no_clear(world, airflow):
-    world.dag("daily").task("load", retries=2, retry_delay=timedelta())
+    world.dag("daily").task("load", retries=2, retry_delay=timedelta(seconds=1))
     world.breaks("daily.load")
     world.play().settle()
 

@@ -63,7 +63,7 @@ def test_a_gap_that_hides_nothing_of_a_task_does_not_hold_back_its_recovery(worl
 
 def test_there_is_no_recovery_while_the_recorded_runs_cannot_be_read(world, airflow):
     recorded = fixed_and_cleared(world, airflow)
-    Broken(world, "POST /dags/~/dagRuns/~/taskInstances/list")
+    airflow.forbidden.add("daily")
 
     diagnosis = diagnose(airflow, recorded)
 

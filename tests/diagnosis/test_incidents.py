@@ -19,7 +19,7 @@ REFUSED = (
     "Connection refused"
 )
 
-# The in-memory Airflow 2 gives every traceback one frame, as shared code would. Airflow 3 gives none.
+# The in-memory Airflow 2 gives every traceback one frame, as shared code would. Its 3 gives none.
 without_frames = pytest.mark.parametrize("major", [3])
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from triage.airflow.facts import RunKey, TaskInstanceKey, TaskKey
 from triage.diagnosis.causes import latest_of, read_causes
 from triage.diagnosis.graph import Graph
+from triage.diagnosis.slots import waits_for_airflow
 from triage.diagnosis.steps import Node
 from triage.grouping import grouped, reachable
 from triage.model import Blocked, Cause
@@ -51,7 +52,7 @@ def blocked_by(graph: Graph, roots: Collection[Node]) -> tuple[Blocked, ...]:
 def _own_errors(graph: Graph, held: list[Node]) -> dict[TaskKey, Cause]:
     """Return the errors of the tasks that ran in spite of the root, and failed too."""
     failed = (ti for ti in map(graph.instance, held) if ti and ti.state == "failed")
-    echoes = (ti for ti in failed if not (ti.is_external_sensor or ti.trigger_dag_id))
+    echoes = (ti for ti in failed if not waits_for_airflow(ti))
     nearest = list(grouped(echoes, lambda ti: ti.key.task).values())[:MOST_ECHOES]
     logs = (graph.deployment.cause_question(latest_of(instances)) for instances in nearest)
     causes = read_causes(graph.deployment, list(filter(None, logs)))

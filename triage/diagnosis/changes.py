@@ -13,7 +13,7 @@ from triage.snapshot.snapshot import Unreadable, for_each
 _MONTH, _DAY = r"(?:0[1-9]|1[0-2])", r"(?:[0-2]\d|3[01])"
 _DATE = re.compile(
     rf"(?:19|20)\d\d(?:[-/_.]?{_MONTH}[-/_.]?{_DAY}|[-/]{_MONTH}(?!\d))"
-    r"(?:[T _/-]?[0-2]\d(?:[:_-]?[0-5]\d){0,2}(?:\.\d{1,9})?(?:Z|[+-]\d\d:?\d\d|\+0000)?)?"
+    r"(?:[T _/-]?[0-2]\d(?:[:_-]?[0-5]\d){0,2}(?!\d)(?:\.\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?)?"
     r"(?:_[A-Za-z0-9]{8}\b)?"  # Airflow 3 ends some run ids with random letters.
     r"|(?i:datetime|date)\((?:19|20)\d\d(?:, \d{1,6}){2,6}"
     r"|(?i:year|month|day|hour)=\d{1,4}"

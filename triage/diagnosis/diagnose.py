@@ -43,7 +43,7 @@ def diagnose(
     ignored = {(aside.dag_id, aside.task_id) for aside in set_aside}
     ignored -= {(subject.name, subject.task_id) for subject in by_subject}
     gaps = tuple(sorted(gap for gap in snapshot.gaps if (gap.dag_id, gap.task_id) not in ignored))
-    uncertain = uncertain_subjects(deployment, gaps, roots.values(), subjects)
+    uncertain = uncertain_subjects(gaps, roots.values(), subjects)
     diagnosis = Diagnosis(
         now=snapshot.now,
         findings=tuple(sorted(findings, key=worst_first)),

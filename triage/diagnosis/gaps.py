@@ -3,18 +3,24 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any
 
-from triage.diagnosis.empty_runs import recent_green_runs
+from triage.diagnosis.empty_runs import GreenRuns
 from triage.diagnosis.steps import Root
 from triage.grouping import grouped
 from triage.model import Finding, Gap, Message, Scope, Subject
 from triage.snapshot.deployment import Deployment
 from triage.snapshot.questions import Components, DetailsOf, FailedRuns, ImportErrors, TasksOf
-from triage.snapshot.snapshot import Question, Unreadable
 
 # How long a finding waits for evidence that Airflow fails to give, before it is filed without.
 PATIENCE = timedelta(days=2)
+# Each of these lists concerns one scope only.
+_LISTS: dict[str, Scope] = {
+    ImportErrors.__name__: "file",
+    Components.__name__: "platform",
+    FailedRuns.__name__: "runs",
+}
+# These give owners and notes, or can only add a finding. They say nothing of what was red.
+_HIDE_NOTHING = (TasksOf.__name__, DetailsOf.__name__, GreenRuns.__name__)
 
 
 def withhold_unreadable(
@@ -39,31 +45,19 @@ def withhold_unreadable(
 
 
 def uncertain_subjects(
-    deployment: Deployment,
     gaps: Collection[Gap],
     roots: Iterable[Root],
     subjects: Iterable[Subject],
 ) -> frozenset[Subject]:
     """Return the subjects about which one of these gaps may hide something."""
-    if not gaps:
-        return frozenset()
-    lists: dict[Scope, Question[Any]] = {
-        "file": ImportErrors(),
-        "platform": Components(),
-        "runs": FailedRuns(deployment.window_start),
-    }
-    errors = {scope: _error_of(deployment, question) for scope, question in lists.items()}
-    # A DAG's tasks and details give owners and notes, and say nothing of what is red.
-    context: list[Question[Any]] = [ask(g.dag_id) for g in gaps for ask in (TasksOf, DetailsOf)]
-    # The list of green runs can only add a finding.
-    context.append(recent_green_runs(deployment))
-    accounted_for = {*errors.values(), *(_error_of(deployment, question) for question in context)}
-    by_dag = grouped((gap for gap in gaps if gap.error not in accounted_for), lambda g: g.dag_id)
+    unlisted = {_LISTS[gap.question] for gap in gaps if gap.question in _LISTS}
+    others = (gap for gap in gaps if gap.question not in (*_LISTS, *_HIDE_NOTHING))
+    by_dag = grouped(others, lambda gap: gap.dag_id)
     # What could not be traced may have been left red by whatever it waits for.
     awaited = {dag_id for root in roots if root.unreadable for dag_id in _may_wait_for(root)}
 
     def is_uncertain(subject: Subject) -> bool:
-        if errors.get(subject.scope):
+        if subject.scope in unlisted:
             return True
         if subject.scope in ("file", "platform"):
             return False
@@ -81,12 +75,3 @@ def _may_wait_for(root: Root) -> set[str]:
     if instance and instance.trigger_dag_id:
         return {instance.trigger_dag_id}
     return set() if instance and instance.state == "failed" else {root.subject.name}
-
-
-def _error_of(deployment: Deployment, question: Question[Any]) -> str | None:
-    try:
-        if deployment.snapshot.has_fetched(question):
-            deployment.ask(question)
-    except Unreadable as error:
-        return str(error)
-    return None

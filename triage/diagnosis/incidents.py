@@ -92,15 +92,15 @@ def with_incidents(diagnosis: Diagnosis, recorded_runs: Sequence[RecordedRuns]) 
     """Add the incidents, and tell each finding of its incident or of others with its cause."""
     ids = ((runs.subject, IncidentId.parse(runs.incident or "")) for runs in recorded_runs)
     recorded = {subject: incident for subject, incident in ids if incident}
+    subjects_of = grouped(recorded, recorded.__getitem__)
     candidates = [
         _Candidate(f, audience_of(f, diagnosis.confidential_tasks), recorded.get(f.subject))
         for f in diagnosis.findings
         if not f.withheld and f.kind != "platform"
     ]
-    placed = _in_recorded_incidents(candidates)
+    placed = _in_recorded_incidents(candidates, subjects_of.keys())
     placed = _by_shared_cause(candidates) | placed
     placed |= _by_common_onset([c for c in candidates if c.finding.subject not in placed])
-    subjects_of = grouped(recorded, recorded.__getitem__)
     incident_of: dict[Subject, str] = {}
     for incident, members in grouped(diagnosis.findings, lambda f: placed.get(f.subject)).items():
         if incident:
@@ -203,23 +203,24 @@ def _first_onset(findings: Iterable[Finding], *, has_logs: bool) -> datetime | N
     return None
 
 
-def _in_recorded_incidents(candidates: Sequence[_Candidate]) -> dict[Subject, IncidentId]:
+def _in_recorded_incidents(
+    candidates: Sequence[_Candidate], incidents: Iterable[IncidentId]
+) -> dict[Subject, IncidentId]:
     """Keep members in the incident that a bug records them in, and add the latecomers."""
     by_shared_cause = _by_key(candidates, _shared_key)
     by_error = _by_key(filter(_failed_by_itself, candidates), _error_key)
     kept: dict[Subject, IncidentId] = {}
     latecomers: dict[Subject, IncidentId] = {}
-    for incident, recorded in grouped(candidates, lambda candidate: candidate.recorded_in).items():
-        if incident is None:
-            continue
-        members = _still_members(incident, recorded)
+    recorded = grouped(candidates, lambda candidate: candidate.recorded_in)
+    for incident in sorted(incidents, key=str):
+        members = _still_members(incident, recorded[incident])
         kept |= {member.finding.subject: incident for member in members}
         causes = [member.finding.cause for member in members]
         shared = {incident.cause, *(_shared_key(c) for c in causes if c and c.shared_thing)}
         errors = {incident.cause, *map(_error_key, causes)} if incident.onset else set()
-        if not incident.has_logs:
-            # Once a cause is known, a missing log is no longer a sign of it.
-            errors -= {_NO_LOG} if any(c and c.fingerprint for c in causes) else set()
+        # A missing log is a sign of the incident only while none of its members has one.
+        if incident.has_logs or any(cause and cause.fingerprint for cause in causes):
+            errors.discard(_NO_LOG)
         joining = [c for key in shared if key for c in by_shared_cause.get(key, ())]
         alike = (c for key in errors if key for c in by_error.get(key, ()))
         joining += [c for c in alike if incident.began_with(c.finding)]
