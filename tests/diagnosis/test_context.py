@@ -99,13 +99,13 @@ def test_a_bad_day_that_fails_again_after_a_clear_is_not_passing_and_keeps_its_a
 
 
 def test_a_retry_is_no_clear(world, airflow):
-    world.dag("daily").task("load", retries=2, retry_delay=timedelta(seconds=1))
+    world.dag("daily").task("load", retries=1, retry_delay=timedelta(seconds=1))
     world.breaks("daily.load")
     world.play().settle()
 
     (occurrence,) = diagnose(airflow).findings[0].occurrences
 
-    assert (occurrence.try_number, occurrence.was_cleared) == (3, False)
+    assert (occurrence.try_number, occurrence.was_cleared) == (2, False)
 
 
 def test_the_failure_rate_counts_runs_and_the_tier_names_its_source(world, airflow):

@@ -8,14 +8,14 @@ from tests.fake_airflow import Extension, story
 
 
 class Broken(Extension):
-    """Answers 500 on one route."""
+    """Answers 503 on one route."""
 
     def __init__(self, world, route):
         super().__init__(world)
         self.route = route
 
     def routes(self, airflow):
-        return {self.route: lambda _: httpx.Response(500)}
+        return {self.route: lambda _: httpx.Response(503)}
 
 
 def fixed_and_cleared(world, airflow):

@@ -161,7 +161,7 @@ def _occurrence(
             began=instance.start_date,
             was_cleared=was_cleared(deployment, instance),
             cause=causes.get(instance.key),
-            map_label=instance.map_label,
+            map_label=instance.map_label or _loop_pass(instance.key),
         )
     elif root.run:
         run_key = root.run.key
@@ -180,6 +180,10 @@ def _occurrence(
     except Unreadable:
         run = None
     return replace(occurrence, started_by=run.triggering_user, note=run.note) if run else occurrence
+
+
+def _loop_pass(key: TaskInstanceKey) -> str | None:
+    return f"pass {key.loop_pass.number}" if key.loop_pass else None
 
 
 def _reason(graph: Graph, lead: Root, nodes: list[Node]) -> str | None:
