@@ -6,7 +6,7 @@ import pytest
 
 from tests.diagnosis.harness import blocked, by_title, diagnose, said
 from tests.fake_airflow.world import DAY
-from triage.diagnosis.sensors import as_timedelta
+from triage.diagnosis.missing_runs import as_timedelta
 
 HOUR = timedelta(hours=1)
 
@@ -157,18 +157,6 @@ def test_a_dag_that_the_account_cannot_read_is_not_called_missing(world, airflow
     diagnosis = diagnose(airflow)
 
     assert only(diagnosis).withheld and not diagnosis.complete
-
-
-def test_a_sensor_whose_log_is_gone_is_reported_but_not_guessed_at(world, airflow):
-    pair(world, fails_fast=True)
-    world.breaks("up.work")
-    world.play()
-    world.find("down.wait")[0].logs.clear()
-
-    diagnosis = diagnose(airflow)
-
-    assert "log of sensor down.wait is missing" in said(by_title(diagnosis)["down.wait"].withheld)
-    assert not diagnosis.complete
 
 
 def test_a_sensor_whose_rendered_fields_were_pruned_is_traced_by_its_log(world, airflow):

@@ -9,7 +9,8 @@ from datetime import datetime
 
 from triage.airflow.facts import TaskInstance, TaskInstanceKey
 from triage.diagnosis.steps import Cleared, Root, Step, verdict
-from triage.snapshot.dependencies.sensors import awaited_instances, wait_of
+from triage.snapshot.dependencies.awaited import awaited_instances
+from triage.snapshot.dependencies.sensors import wait_of
 from triage.snapshot.dependencies.tasks import parents
 from triage.snapshot.deployment import Deployment, task_subject
 from triage.snapshot.snapshot import for_each

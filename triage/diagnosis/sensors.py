@@ -1,17 +1,26 @@
 """The step from a failed or waiting sensor, and the verdict on one whose target is not broken."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-from datetime import datetime, timedelta
-from itertools import pairwise
+from datetime import timedelta
 
-from triage.airflow.facts import SensorTarget, SensorWait, TaskInstance
+from triage.airflow.facts import DagRun, SensorTarget, TaskInstance
 from triage.diagnosis.left_behind import as_cleared, changed_since, was_broken_at
+from triage.diagnosis.missing_runs import Verdict, why_no_run, why_paused
 from triage.diagnosis.steps import Node, Step, keys, root_at
-from triage.model import Gap, Message, Subject
-from triage.snapshot.dependencies.sensors import Awaited, awaited_by, awaited_instances
+from triage.model import Message, Subject
+from triage.snapshot.dependencies.awaited import (
+    Awaited,
+    awaited_by,
+    awaited_instances,
+    latest_run_by,
+    likely_runs,
+)
+from triage.snapshot.dependencies.sensor_evidence import Wait
+from triage.snapshot.dependencies.sensors import has_unnamed_members
 from triage.snapshot.deployment import HISTORY_SPANS, Deployment
+from triage.snapshot.once import once
 from triage.snapshot.questions import TasksOf
-from triage.snapshot.snapshot import for_each
 
 # How long a deferred sensor, whose pokes do not show, gets to notice that its target succeeded.
 _TIME_TO_NOTICE = timedelta(hours=1)
@@ -19,33 +28,38 @@ _RECENT_RUNS = 7
 _USUAL_MARGIN = 1.1
 
 
-def sensor_step(deployment: Deployment, sensor: TaskInstance, wait: SensorWait) -> Step:
-    task = sensor.key.task
-    if wait.began is None:
-        deployment.snapshot.give_up(Gap(f"the log of sensor {task} is missing", *task))
+def sensor_step(deployment: Deployment, sensor: TaskInstance, wait: Wait) -> Step:
     step = _Sensor(deployment, sensor, wait).step()
-    too_long = sensor.is_unfinished and deployment.is_overdue(wait.began, *task)
+    began = wait.began or sensor.changed
+    too_long = sensor.is_unfinished and deployment.is_overdue(began, *sensor.key.task)
     return replace(step, needs_root=sensor.is_red or too_long)
 
 
 def waits_as_usual(deployment: Deployment, sensor: TaskInstance) -> bool:
     """Say whether its recent successes took as long, counted from the start of their runs."""
-    recent = deployment.task_successes(*sensor.key.task)[-_RECENT_RUNS:]
-    if not recent or not (run := deployment.run(sensor.run)):
-        return False
+    usual = _usual_wait(deployment, *sensor.key.task)
+    run = deployment.run(sensor.run) if usual else None
+    return bool(usual and run and deployment.now - run.began <= usual * _USUAL_MARGIN)
+
+
+@once
+def _usual_wait(deployment: Deployment, dag_id: str, task_id: str) -> timedelta | None:
+    if not (recent := deployment.task_successes(dag_id, task_id)[-_RECENT_RUNS:]):
+        return None
     since = next(t for span in HISTORY_SPANS if recent[0].changed >= (t := deployment.now - span))
-    began = {run.key: run.began for run in deployment.runs_since(sensor.key.dag_id, since)}
-    waits = [ti.changed - began[ti.run] for ti in recent if ti.run in began]
+    began = {run.key: run.began for run in deployment.runs_since(dag_id, since)}
+    waits = sorted(ti.changed - began[ti.run] for ti in recent if ti.run in began)
     # The longest is passed over, as it may be the last outage.
-    return bool(waits) and deployment.now - run.began <= _second_longest(waits) * _USUAL_MARGIN
+    return waits[max(0, len(waits) - 2)] if waits else None
 
 
-def _second_longest(waits: list[timedelta]) -> timedelta:
-    return sorted(waits)[max(0, len(waits) - 2)]
+def _holding(instances: Iterable[TaskInstance]) -> tuple[Node, ...]:
+    """A skipped task holds a sensor too, and may itself have been skipped for a failure."""
+    return keys(ti for ti in instances if ti.is_red or ti.is_unfinished or ti.state == "skipped")
 
 
 class _Sensor:
-    def __init__(self, deployment: Deployment, sensor: TaskInstance, wait: SensorWait) -> None:
+    def __init__(self, deployment: Deployment, sensor: TaskInstance, wait: Wait) -> None:
         self.deployment = deployment
         self.sensor = sensor
         self.wait = wait
@@ -54,14 +68,12 @@ class _Sensor:
     def step(self) -> Step:
         target = self.wait.target
         if target is None:
-            if self.is_waiting:
-                return self._own_fault(Message("sensor.still_waiting"))
-            return Step(root=root_at(self.sensor))
+            return self._without_target()
         if not target.dates:
             return self._at_unknown_date(target)
         instances = awaited_instances(self.deployment, target)
         if not target.is_whole_run and any(ti.is_red for ti in instances):
-            return Step(held_by=keys(ti for ti in instances if ti.is_red or ti.is_unfinished))
+            return Step(held_by=_holding(instances))
         awaited = awaited_by(self.deployment, target)
         if failed := tuple(at.run.key for at in awaited if at.run and self._run_failed(target, at)):
             return Step(held_by=failed)
@@ -70,16 +82,32 @@ class _Sensor:
                 return self._absent(target, at)
         return self._present(target, instances)
 
-    def _own_fault(self, why: Message, held_by: tuple[Node, ...] = ()) -> Step:
+    def _without_target(self) -> Step:
+        if not self.is_waiting:
+            return self._own_fault(None)
+        return self._own_fault(Message("sensor.still_waiting"), self._stopped())
+
+    def _own_fault(self, why: Verdict | Message | None, held_by: tuple[Node, ...] = ()) -> Step:
         """The sensor itself is the root, unless what holds it leads to a certain one."""
-        if self.is_waiting and why.name in ("still_waiting", "upstream_fine", "unknown_date"):
-            # With these stopped it could not notice its target anyway.
-            held_by += self.deployment.stopped("scheduler")
-            if self.sensor.state == "deferred":
-                held_by += self.deployment.stopped("triggerer")
-        awaits = [self.wait.target.dag_id] if self.wait.target else []
-        root = root_at(self.sensor, why, since=self.wait.began, awaits=awaits)
-        return Step(held_by=held_by, root=root)
+        wait = self.wait
+        if isinstance(why, Message):
+            why = Verdict(why, Message(f"sensor_advice.{why.name}", **why.fields))
+        awaits = [wait.target.dag_id] if wait.target else []
+        root = root_at(self.sensor, why and why.message, since=wait.began, awaits=awaits)
+        if why:
+            root = replace(
+                root,
+                advice=Message(why.advice.code, **why.advice.fields | {"waits": self.is_waiting}),
+                # `triage clear` leaves alone what is still waiting.
+                clear_helps=why.clear_helps and not self.is_waiting,
+                also_tell=why.also_tell,
+            )
+        return Step(held_by=held_by, root=replace(root, unreadable=wait.unreadable))
+
+    def _stopped(self) -> tuple[Node, ...]:
+        """Return the stopped components without which it could not notice its target anyway."""
+        needed = ["scheduler"] * self.is_waiting + ["triggerer"] * (self.sensor.state == "deferred")
+        return tuple(subject for name in needed for subject in self.deployment.stopped(name))
 
     def _run_failed(self, target: SensorTarget, at: Awaited) -> bool:
         """A run that times out leaves its tasks skipped or with no state, and none red."""
@@ -98,9 +126,10 @@ class _Sensor:
         # Even an unlisted DAG is asked for: one that this account may not read is not missing.
         tasks = self.deployment.ask(TasksOf(target.dag_id))
         if tasks is None or dag.removed:
+            if not self._is_on_this_airflow():
+                return self._without_target()
             return self._own_fault(Message("sensor.no_such_dag", target=target))
-        unknown = next((task_id for task_id in target.task_ids if task_id not in tasks), None)
-        if unknown or not any(map(target.covers, tasks)):
+        if unknown := next((task_id for task_id in target.task_ids if task_id not in tasks), None):
             # The usual slip is to leave out the task group.
             meant = next((task_id for task_id in tasks if task_id.endswith(f".{unknown}")), None)
             why = Message(
@@ -109,37 +138,39 @@ class _Sensor:
             return self._own_fault(why)
         return None
 
+    def _is_on_this_airflow(self) -> bool:
+        """Sensors for another Airflow borrow the name `external_dag_id`, but not all the rest."""
+        task = self.deployment.task(*self.sensor.key.task)
+        if not task or not task.template_fields:
+            return True
+        by_name = self.sensor.operator == "ExternalTaskSensor"
+        return by_name or "external_task_group_id" in task.template_fields
+
     def _absent(self, target: SensorTarget, at: Awaited) -> Step:
         if step := self._impossible(target):
             return step
-        dag, date = self.deployment.dag(target.dag_id), at.logical_date
+        date = at.logical_date
+        if at.run and has_unnamed_members(self.deployment, target):
+            return self._on_unnamed_members(target, at.run)
         if at.run:
             return self._own_fault(Message("sensor.no_such_task", target=target, date=date))
-        if dag.paused:
-            return self._own_fault(Message("sensor.upstream_paused", target=target))
-        if dag.next_date is None or date < dag.next_date:
-            return self._own_fault(self._no_such_run(target, date))
-        schedule = (Subject("schedule", dag.dag_id),)
+        if why := why_no_run(self.deployment, self.sensor, target, date):
+            return self._own_fault(why)
+        schedule = (Subject("schedule", target.dag_id),)
         if self.is_waiting:
             return Step(held_by=schedule)
         return self._own_fault(
             Message("sensor.upstream_not_due", target=target, date=date), schedule
         )
 
-    def _no_such_run(self, target: SensorTarget, date: datetime) -> Message:
-        dates = [run.logical_date for run in self.deployment.runs_around(target.dag_id, date)]
-        nearest = min(dates, key=lambda other: (abs(other - date), other), default=None)
-        period = min((later - earlier for earlier, later in pairwise(dates)), default=None)
-        return Message(
-            "sensor.no_such_run",
-            target=target,
-            date=date,
-            schedule=self.deployment.dag(target.dag_id).schedule,
-            nearest=nearest,
-            fits_schedule=bool(nearest and period and not (nearest - date) % period),
-            right_delta=nearest and as_timedelta(self.sensor.logical_date - nearest),
-            delta=as_timedelta(self.sensor.logical_date - date),
-        )
+    def _on_unnamed_members(self, target: SensorTarget, run: DagRun) -> Step:
+        """The API does not list a group's tasks, so any task of the run may be one of them."""
+        instances = self.deployment.in_run(run.key)
+        held_by = _holding(instances)
+        if not any(ti.is_red for ti in instances):
+            held_by += self._cleared_since(instances)
+        step = self._own_fault(Message("sensor.no_such_task", target=target, date=None), held_by)
+        return replace(step, unconfirmed=bool(held_by) and not self.wait.saw_failure)
 
     def _present(self, target: SensorTarget, instances: list[TaskInstance]) -> Step:
         """Find why it has not passed, although nothing that it awaits is red."""
@@ -149,55 +180,61 @@ class _Sensor:
             why = Message(
                 "sensor.upstream_skipped", task=skipped.key.task, date=skipped.logical_date
             )
-            return self._own_fault(why)
+            return self._own_fault(why, _holding(instances))
         unfinished = [ti for ti in instances if ti.is_unfinished]
         last = max(instances, key=lambda ti: (ti.is_unfinished, ti.changed))
         if not self.is_waiting and (self.wait.saw_failure or changed_since(last, sensor.changed)):
-            found = was_broken_at(self.deployment, instances, sensor.changed)
-            if found or self.wait.saw_failure or not unfinished:
-                return Step(held_by=as_cleared(found or [last]))
+            if found := was_broken_at(self.deployment, instances, sensor.changed):
+                return Step(held_by=as_cleared(found))
+            # With `soft_fail`, its owner has agreed to do without a target that is only late.
+            if sensor.is_red and (self.wait.saw_failure or not unfinished):
+                return Step(held_by=as_cleared([last]))
         if unfinished:
             return Step(held_by=keys(unfinished))
         last_poke = sensor.state == "up_for_reschedule" and sensor.start_date
         if self.is_waiting and (last_poke or self.deployment.now - _TIME_TO_NOTICE) <= last.changed:
             return Step(held_by=self.deployment.stopped("scheduler"))
-        return self._own_fault(
-            Message(
-                "sensor.upstream_fine", target=target, date=target.dates[0], waits=self.is_waiting
-            )
+        if self.wait.is_borrowed:
+            # That it does not pass suggests that its offset has changed since its last success.
+            return self._own_fault(self._unknown_date(target), self._stopped())
+        why = Message(
+            "sensor.upstream_fine", target=target, date=target.dates[0], waits=self.is_waiting
         )
+        return self._own_fault(why, self._stopped())
 
     def _at_unknown_date(self, target: SensorTarget) -> Step:
-        """Airflow never gives the date of some deferred sensors, so only the task is known."""
+        """Only the task is known, so it may be held in any run that it is likely to await."""
         if step := self._impossible(target):
             return step
-        deployment, dag = self.deployment, self.deployment.dag(target.dag_id)
-        runs = deployment.open_runs.get(dag.dag_id, ())
-        in_runs = for_each(runs, lambda run: deployment.in_run(run.key))
-        suspects = [*deployment.red.get(dag.dag_id, ())]
-        suspects += [ti for instances in in_runs for ti in instances if ti.is_unfinished]
-        held_by: tuple[Node, ...] = keys(ti for ti in suspects if target.covers(ti.key.task_id))
-        if not held_by and self.wait.saw_failure:
-            held_by = as_cleared(self._cleared_in_any_run(target))
-        why = Message(
-            "sensor.upstream_paused" if dag.paused else "sensor.unknown_date", target=target
-        )
-        return replace(self._own_fault(why, held_by), unconfirmed=bool(held_by))
+        deployment, date = self.deployment, self.sensor.logical_date
+        dates = tuple(run.logical_date for run in likely_runs(deployment, target.dag_id, date))
+        likely = replace(target, dates=dates)
+        if has_unnamed_members(deployment, target):
+            likely = replace(likely, group_id=None)
+        awaited = awaited_by(deployment, likely)
+        instances = [ti for at in awaited for ti in at.instances]
+        held_by = tuple(at.run.key for at in awaited if at.run and self._run_failed(target, at))
+        suspects: tuple[Node, ...] = held_by
+        suspects += _holding(ti for ti in instances if not (target.is_whole_run and ti.is_red))
+        if not any(ti.is_red for ti in instances):
+            suspects += self._cleared_since(instances)
+        why: Verdict | Message = self._unknown_date(target)
+        if not latest_run_by(deployment, target.dag_id, date):
+            dag = deployment.dag(target.dag_id)
+            if dag.paused:
+                why = why_paused(deployment, target, None)
+            elif dag.next_date and dag.next_date <= date:
+                suspects += (Subject("schedule", dag.dag_id),)
+        step = self._own_fault(why, suspects + self._stopped())
+        return replace(step, unconfirmed=bool(suspects))
 
-    def _cleared_in_any_run(self, target: SensorTarget) -> list[TaskInstance]:
-        """Return what was cleared upstream of the target since the sensor failed."""
-        deployment, failed_at = self.deployment, self.sensor.changed
-        passed = for_each(target.task_ids, lambda t: deployment.task_successes(target.dag_id, t))
-        since = [ti for instances in passed for ti in instances if changed_since(ti, failed_at)]
-        return was_broken_at(deployment, since, failed_at)
+    def _unknown_date(self, target: SensorTarget) -> Message:
+        return Message("sensor.unknown_date", target=target, waits=self.is_waiting)
 
-
-def as_timedelta(delta: timedelta) -> str:
-    """Return it as Python source, such as `timedelta(hours=-1, minutes=-30)`."""
-    left, sign = abs(round(delta.total_seconds())), "-" if delta < timedelta() else ""
-    parts = []
-    for unit, seconds in (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1)):
-        count, left = divmod(left, seconds)
-        if count:
-            parts.append(f"{unit}={sign}{count}")
-    return f"timedelta({', '.join(parts) or 0})"
+    def _cleared_since(self, instances: list[TaskInstance]) -> tuple[Node, ...]:
+        """Return what was broken when the sensor ended, among these or upstream, and is no more."""
+        if self.is_waiting:
+            return ()
+        ended = self.sensor.changed
+        changed = [ti for ti in instances if changed_since(ti, ended)]
+        return as_cleared(was_broken_at(self.deployment, changed, ended))

@@ -1,86 +1,115 @@
-"""The dependency of an ExternalTaskSensor on what it awaits.
+"""The dependency of an ExternalTaskSensor on what it awaits, in both directions.
 
-A sensor's rendered fields say which task it awaits, and its log or its XCom says in which run.
+A sensor's rendered fields say which task it awaits. `sensor_offsets` finds out in which run.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from datetime import datetime
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
 from functools import cached_property, partial
+from typing import NamedTuple
 
-from triage.airflow.client import Airflow
-from triage.airflow.facts import DagRun, RunKey, SensorTarget, SensorWait, TaskInstance, TaskKey
+from triage.airflow.facts import DagRun, SensorTarget, TaskInstance, TaskKey
 from triage.grouping import grouped
-from triage.logs.pokes import read_wait
+from triage.snapshot.dependencies.awaited import DAY, day_of, likely_runs, logical_date_of
+from triage.snapshot.dependencies.peers import Peers, list_peers, peers_of
+from triage.snapshot.dependencies.sensor_evidence import Wait, own_wait
+from triage.snapshot.dependencies.sensor_offsets import Series, date_series
+from triage.snapshot.dependencies.tasks import parents
 from triage.snapshot.deployment import LONGEST_INTERVAL, Deployment
-from triage.snapshot.questions import AboutInstance, RunsBetween, XcomOf
+from triage.snapshot.once import Memory, once
+from triage.snapshot.questions import InstancesOf, RunsBetween, TasksOf
 from triage.snapshot.snapshot import Unreadable, all_of, for_each
 
 Dates = tuple[datetime, ...]
+Found = tuple[list[TaskInstance], list[TaskInstance]]
+
+# A sensor that has been running for longer than this keeps its worker between pokes.
+_LONGEST_POKE = timedelta(minutes=5)
+_SHORT_CHAIN = 3
 
 
-@dataclass(frozen=True)
-class PokesOf(AboutInstance[SensorWait | None]):
-    may_not_exist = True
-    try_number: int
-    finished: bool
+class _Edge(NamedTuple):
+    """A sensor, and one logical date at which it awaits its target or may do so."""
 
-    def fetch(self, airflow: Airflow) -> SensorWait:
-        read = partial(read_wait, finished=self.finished)
-        return airflow.read_log(self.key, self.try_number, read)
+    sensor: TaskInstance
+    target: SensorTarget
+    date: datetime
+    is_sure: bool
 
 
-@dataclass(frozen=True, kw_only=True)
-class Awaited:
-    """What a sensor awaits at one logical date."""
-
-    logical_date: datetime
-    run: DagRun | None
-    instances: list[TaskInstance]
+_ByAwaitedRun = Mapping[tuple[str, datetime], list[_Edge]]
 
 
-def wait_of(deployment: Deployment, sensor: TaskInstance) -> SensorWait:
-    """Return when the sensor's current try began, and what it awaits."""
-    if sensor.state == "deferred":
-        return SensorWait(began=sensor.start_date or sensor.changed, target=sensor.target)
-    question = PokesOf(sensor.key, sensor.try_number, finished=not sensor.is_unfinished)
-    wait = (sensor.try_number and deployment.ask(question)) or SensorWait()
-    target = wait.target or sensor.target
-    if target and not target.dates and not sensor.is_unfinished:
-        # On Airflow 3 a sensor names the runs that it saw, once it has finished.
-        named = deployment.ask_or(XcomOf(sensor.key, "external_run_ids"), None)
-        keys = [RunKey(target.dag_id, str(n)) for n in named] if isinstance(named, list) else []
-        dates = tuple(run.logical_date for run in for_each(keys, deployment.run) if run)
-        target = replace(target, dates=dates)
-    return replace(wait, target=target)
+def wait_of(deployment: Deployment, sensor: TaskInstance) -> Wait:
+    """Return when the sensor's current try began, and what it awaits, as far as is known."""
+    if not _has_poked(sensor):
+        return own_wait(deployment, sensor, None)
+    series = _series_with(deployment, sensor)
+    wait = series.waits[sensor.key]
+    if wait.began or not sensor.is_unfinished:
+        return wait
+    return replace(wait, began=_began(deployment, sensor, series))
 
 
 def target_of(deployment: Deployment, sensor: TaskInstance) -> SensorTarget | None:
-    """Return what the sensor awaits, with no dates if its log cannot be read."""
-    with suppress(Unreadable):
+    """Return what the sensor awaits, with no dates if nothing shows them."""
+    try:
         return wait_of(deployment, sensor).target
-    return sensor.target
+    except Unreadable:
+        return sensor.target
 
 
-def awaited_by(deployment: Deployment, target: SensorTarget) -> list[Awaited]:
-    def at(date: datetime) -> Awaited:
-        runs = deployment.ask(RunsBetween(target.dag_id, date, date))
-        in_run = deployment.in_run(runs[0].key) if runs else []
-        instances = [ti for ti in in_run if target.covers(ti.key.task_id)]
-        return Awaited(logical_date=date, run=runs[0] if runs else None, instances=instances)
-
-    return for_each(target.dates, at)
+def offset_varies(deployment: Deployment, sensor: TaskInstance) -> bool:
+    """Say whether its dates show an `execution_date_fn`, and no `execution_delta`."""
+    return _series_with(deployment, sensor).offset_varies
 
 
-def awaited_instances(deployment: Deployment, target: SensorTarget) -> list[TaskInstance]:
-    """Return the instances of `awaited_by`. In an outage they are in hand, and cost no request."""
-    tasks = [TaskKey(target.dag_id, task_id) for task_id in target.task_ids]
-    in_hand = [deployment.snapshot.unmapped_at(task, d) for task in tasks for d in target.dates]
-    if in_hand and all(in_hand):
-        return list(filter(None, in_hand))
-    return [ti for awaited in awaited_by(deployment, target) for ti in awaited.instances]
+def has_unnamed_members(deployment: Deployment, target: SensorTarget) -> bool:
+    """Say whether it is a group that no task's id names, as with `prefix_group_id=False`."""
+    tasks = deployment.ask(TasksOf(target.dag_id)) if target.group_id else None
+    return bool(tasks) and not any(map(target.covers, tasks or ()))
+
+
+def _has_poked(sensor: TaskInstance) -> bool:
+    """Say whether its current try has surely begun. If not, only its own log can tell."""
+    if sensor.state in ("scheduled", "queued"):
+        return bool(sensor.start_date) and not sensor.ran_before
+    is_between_tries = sensor.state in ("up_for_retry", "up_for_reschedule", "deferred", None)
+    return bool(sensor.try_number and (sensor.has_host or sensor.target or is_between_tries))
+
+
+def _series_with(deployment: Deployment, sensor: TaskInstance) -> Series:
+    series = _series(deployment, peers_of(deployment, sensor), sensor.key.map_index)
+    return series if sensor.key in series.waits else date_series(deployment, [sensor])
+
+
+@once
+def _series(deployment: Deployment, peers: Peers, map_index: int) -> Series:
+    sensors = _by_map_index(deployment, peers).get(map_index)
+    return date_series(deployment, sensors) if sensors else Series({})
+
+
+@once
+def _by_map_index(deployment: Deployment, peers: Peers) -> Mapping[int, list[TaskInstance]]:
+    return grouped(filter(_has_poked, list_peers(deployment, peers)), lambda ti: ti.key.map_index)
+
+
+def _began(deployment: Deployment, sensor: TaskInstance, series: Series) -> datetime | None:
+    """Return when a try began whose log was not read, or is not there."""
+    started = sensor.start_date
+    if sensor.state == "running" and started and deployment.now - started > _LONGEST_POKE:
+        return started
+    # Airflow does not say when a task was cleared.
+    cleared_at = series.cleared_at if sensor.ran_before else None
+    if sensor.ran_before and not cleared_at and (began := own_wait(deployment, sensor, None).began):
+        return began
+    # The row of a rescheduling sensor shows only its last poke. Its first came when its turn did.
+    run = deployment.run(sensor.run)
+    upstream = all_of([sensor], partial(parents, deployment))
+    times = (run.began if run else None, cleared_at, *(ti.end_date for ti in upstream))
+    return max(filter(None, times), default=started)
 
 
 class SensorIndex:
@@ -91,18 +120,20 @@ class SensorIndex:
 
     def __init__(self, deployment: Deployment, candidates: Iterable[TaskInstance]) -> None:
         self._deployment = deployment
-        sensors = {ti.key: ti for ti in candidates if ti.try_number and ti.is_external_sensor}
-        self._by_task = grouped(sensors.values(), lambda ti: ti.key.task)
-
-    def sensors_on(
-        self, awaited: TaskInstance, *, successful_too: bool
-    ) -> tuple[list[TaskInstance], list[TaskInstance]]:
-        """Return the sensors that await it, and those that await its task in an unknown run."""
-        tasks = {
-            task: None
-            for task, target in self._by_awaited_dag.get(awaited.key.dag_id, ())
-            if target.covers(awaited.key.task_id)
+        tried = {ti.key: ti for ti in candidates if ti.try_number}
+        # A subclass whose name does not give it away is known by its newer instances.
+        self._by_task = {
+            task: instances
+            for task, instances in grouped(tried.values(), lambda ti: ti.key.task).items()
+            if any(ti.is_external_sensor for ti in instances)
         }
+        self._memory = Memory(deployment.snapshot)
+        self._looked_ahead: set[str] = set()
+
+    def sensors_on(self, awaited: TaskInstance, *, successful_too: bool) -> Found:
+        """Return the sensors that await it, and those that may, but whose date is not known."""
+        self._look_ahead(awaited.key.dag_id)
+        tasks = self._sensor_tasks_on(awaited.key.task)
         found = for_each(tasks, lambda task: self._of_task(task, awaited, successful_too))
         return [ti for dated, _ in found for ti in dated], [ti for _, rest in found for ti in rest]
 
@@ -112,21 +143,68 @@ class SensorIndex:
         unknown = (self._by_task[task] for task, targets in self._targets.items() if not targets)
         return [ti for sensors in unknown for ti in sensors if ti.state != "upstream_failed"]
 
-    def _of_task(
-        self, task: TaskKey, awaited: TaskInstance, successful_too: bool
-    ) -> tuple[list[TaskInstance], list[TaskInstance]]:
+    def _sensor_tasks_on(self, awaited: TaskKey) -> list[TaskKey]:
+        targets = self._by_awaited_dag.get(awaited.dag_id, ())
+        tasks = (task for task, target in targets if self._may_cover(target, awaited.task_id))
+        return self._memory.get(("on", awaited), lambda: list(dict.fromkeys(tasks)))
+
+    def _may_cover(self, target: SensorTarget, task_id: str) -> bool:
+        return target.covers(task_id) or has_unnamed_members(self._deployment, target)
+
+    def _look_ahead(self, dag_id: str) -> None:
+        """Fetch a long chain of DAGs in a few rounds, where each DAG would take its own."""
+
+        def waiters(awaited: str) -> list[TaskKey]:
+            tasks = (task for task, _ in self._by_awaited_dag.get(awaited, ()))
+            return [task for task in tasks if self._have_not_passed(task)]
+
+        if dag_id in self._looked_ahead:
+            return
+        levels = [[dag_id]]
+        self._looked_ahead.add(dag_id)
+        while (
+            below := {t.dag_id for name in levels[-1] for t in waiters(name)} - self._looked_ahead
+        ):
+            self._looked_ahead |= below
+            levels.append(sorted(below))
+        # This may read sensors that the walk never comes to, which a short chain does not repay.
+        if len(levels) > _SHORT_CHAIN:
+            tasks = {task: None for level in levels for name in level for task in waiters(name)}
+            runs = {InstancesOf(ti.run) for task in tasks for ti in self._have_not_passed(task)}
+            with self._deployment.snapshot.along_with([*runs, *(TasksOf(t.dag_id) for t in tasks)]):
+                for_each(tasks, self._not_passed)
+
+    def _have_not_passed(self, task: TaskKey) -> list[TaskInstance]:
         passed = ("success", "removed", "upstream_failed")
-        sensors = {ti.key: ti for ti in self._by_task[task] if ti.state not in passed}
+        return [ti for ti in self._by_task[task] if ti.state not in passed]
+
+    def _not_passed(self, task: TaskKey) -> _ByAwaitedRun:
+        return self._memory.get(task, lambda: self._by_run(self._have_not_passed(task)))
+
+    def _by_run(self, sensors: Iterable[TaskInstance]) -> _ByAwaitedRun:
+        deployment = self._deployment
+
+        def edges(sensor: TaskInstance) -> Iterator[_Edge]:
+            wait = wait_of(deployment, sensor)
+            for target in [wait.target] if wait.target else self._targets[sensor.key.task]:
+                if wait.dates:
+                    is_sure = wait.saw_failure or not has_unnamed_members(deployment, target)
+                    yield from (_Edge(sensor, target, date, is_sure) for date in wait.dates)
+                else:
+                    runs = likely_runs(deployment, target.dag_id, sensor.logical_date)
+                    yield from (_Edge(sensor, target, run.logical_date, False) for run in runs)
+
+        return grouped(all_of(sensors, edges), lambda edge: (edge.target.dag_id, edge.date))
+
+    def _of_task(self, task: TaskKey, awaited: TaskInstance, successful_too: bool) -> Found:
+        run = awaited.key.dag_id, awaited.logical_date
+        found = list(self._not_passed(task).get(run, ()))
         if successful_too:
-            sensors |= {ti.key: ti for ti in self._around(task, awaited.logical_date)}
-        dated, undated = [], []
-        targets = for_each(sensors.values(), partial(target_of, self._deployment))
-        for sensor, target in zip(sensors.values(), targets, strict=True):
-            if not target or not target.dates:
-                if abs(sensor.logical_date - awaited.logical_date) <= LONGEST_INTERVAL:
-                    undated.append(sensor)
-            elif target.dag_id == awaited.key.dag_id and awaited.logical_date in target.dates:
-                dated += [sensor] if target.covers(awaited.key.task_id) else []
+            found += self._by_run(self._around(task, awaited.logical_date)).get(run, ())
+        task_id = awaited.key.task_id
+        edges = {e.sensor.key: e for e in found if self._may_cover(e.target, task_id)}.values()
+        dated = [edge.sensor for edge in edges if edge.is_sure]
+        undated = [edge.sensor for edge in edges if not edge.is_sure]
         return dated, [ti for ti in undated if not dated or ti.state != "success"]
 
     def _around(self, task: TaskKey, date: datetime) -> list[TaskInstance]:
@@ -134,10 +212,10 @@ class SensorIndex:
 
         Later runs await later dates, so the search goes outwards until it has passed the date.
         """
-        span = RunsBetween(task.dag_id, date - LONGEST_INTERVAL, date + LONGEST_INTERVAL)
-        runs = sorted(self._deployment.ask_or(span, ()), key=lambda run: run.logical_date)
-        later = (run for run in runs if run.logical_date >= date)
-        earlier = (run for run in reversed(runs) if run.logical_date < date)
+        runs = _runs_within_reach(self._deployment, task.dag_id, day_of(date))
+        middle = bisect_left(runs, date, key=logical_date_of)
+        later = map(runs.__getitem__, range(middle, len(runs)))
+        earlier = map(runs.__getitem__, reversed(range(middle)))
         sides = [
             self._until(task, later, lambda dates: min(dates) > date),
             self._until(task, earlier, lambda dates: max(dates) < date),
@@ -158,24 +236,31 @@ class SensorIndex:
             if ran and (has_passed(dates) if dates else run.scheduled):
                 return
 
-    @cached_property
+    @property
     def _targets(self) -> dict[TaskKey, list[SensorTarget]]:
+        return self._memory.get("targets", self._find_targets)
+
+    def _find_targets(self) -> dict[TaskKey, list[SensorTarget]]:
         def of_task(sensors: list[TaskInstance]) -> list[SensorTarget]:
             # Logs are read only if Airflow has dropped the rendered fields of every instance.
-            if rendered := [ti.target for ti in sensors if ti.target]:
-                return rendered
-            telling = [sensors[0], *(ti for ti in sensors if ti.is_red)]
-            return list(filter(None, for_each(telling, partial(target_of, self._deployment))))
+            targets = [ti.target for ti in sensors]
+            if not any(targets):
+                telling = [sensors[0], *(ti for ti in sensors if ti.is_red)]
+                targets = for_each(telling, partial(target_of, self._deployment))
+            return [*{replace(t, dates=()): None for t in dict.fromkeys(targets) if t}]
 
         return dict(zip(self._by_task, for_each(self._by_task.values(), of_task), strict=True))
 
     @cached_property
-    def _by_awaited_dag(self) -> dict[str, dict[tuple[TaskKey, SensorTarget], None]]:
-        index: dict[str, dict[tuple[TaskKey, SensorTarget], None]] = defaultdict(dict)
-        for task, targets in self._targets.items():
-            for target in targets:
-                index[target.dag_id][task, replace(target, dates=())] = None
-        return index
+    def _by_awaited_dag(self) -> Mapping[str, list[tuple[TaskKey, SensorTarget]]]:
+        pairs = ((task, target) for task, targets in self._targets.items() for target in targets)
+        return grouped(pairs, lambda pair: pair[1].dag_id)
+
+
+@once
+def _runs_within_reach(deployment: Deployment, dag_id: str, day: datetime) -> list[DagRun]:
+    span = RunsBetween(dag_id, day - LONGEST_INTERVAL, day + DAY + LONGEST_INTERVAL)
+    return sorted(deployment.ask_or(span, ()), key=logical_date_of)
 
 
 def sample_of_every_dag(deployment: Deployment, near: datetime) -> list[TaskInstance]:

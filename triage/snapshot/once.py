@@ -1,0 +1,49 @@
+"""Work that thousands of task instances share, done once for each look at Airflow."""
+
+from collections.abc import Callable, Hashable
+from datetime import datetime
+from functools import lru_cache, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from triage.snapshot.deployment import Deployment
+from triage.snapshot.snapshot import NotFetchedYet, Question, Snapshot
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Memory:
+    """Keeps results by name. Work that has asked a question is not begun again in that round."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._results: dict[Hashable, Any] = {}
+        self._waits_for: dict[Hashable, Question[Any]] = {}
+
+    def get(self, name: Hashable, work: Callable[[], T]) -> T:
+        if name not in self._results:
+            if name in self._waits_for and not self._snapshot.has_fetched(self._waits_for[name]):
+                raise NotFetchedYet([self._waits_for[name]])
+            try:
+                self._results[name] = work()
+            except NotFetchedYet as error:
+                self._waits_for[name] = next(iter(error.questions))
+                raise
+        result: T = self._results[name]
+        return result
+
+
+@lru_cache(maxsize=1)
+def _memory_of(snapshot: Snapshot, window_start: datetime) -> Memory:
+    return Memory(snapshot)
+
+
+def once(work: Callable[Concatenate[Deployment, P], T]) -> Callable[Concatenate[Deployment, P], T]:
+    """Keep a function's results from round to round. They may not depend on rules or bugs."""
+
+    @wraps(work)
+    def remembered(deployment: Deployment, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        memory = _memory_of(deployment.snapshot, deployment.window_start)
+        return memory.get((work, *args, *kwargs.items()), lambda: work(deployment, *args, **kwargs))
+
+    return remembered
