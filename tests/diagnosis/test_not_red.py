@@ -142,7 +142,7 @@ def test_what_failed_upstream_stays_under_its_run_when_the_tasks_cannot_be_read(
     world.dag("job").task("load").task("publish", ["load"])
     world.breaks("job.load")
     world.play()
-    airflow.routes["GET /dags/([^/]+)/tasks"] = lambda *_: httpx.Response(500)
+    airflow.routes["GET /dags/([^/]+)/tasks"] = lambda *_: httpx.Response(403)
 
     (finding,) = diagnose(airflow).findings
 

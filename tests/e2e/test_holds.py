@@ -46,7 +46,7 @@ def findings(real):
         found.update(by_name(report(real)))
         return sorted(young - found.keys())
 
-    wait_for(missing, timeout=PATIENCE, every=10)
+    wait_for(missing, timeout=PATIENCE, every=5)
     return found
 
 
@@ -71,9 +71,16 @@ def blocked(finding):
 
 def set_aside(airflow, dag_id):
     """Return the rules that set the DAG's work aside, which must leave it with no finding."""
-    reported = report(airflow, "--dag", dag_id, "--stuck-after", "1s")
-    assert not by_name(reported)
-    return {each["rule"] for each in reported["set_aside"]}
+    rules = set()
+
+    def is_too_young():
+        reported = report(airflow, "--dag", dag_id, "--stuck-after", "1s")
+        assert not by_name(reported)
+        rules.update(each["rule"] for each in reported["set_aside"])
+        return not rules
+
+    wait_for(is_too_young, timeout=60, every=2)
+    return rules
 
 
 def only_on(major, airflow):
