@@ -93,6 +93,11 @@ class Templates:
         raise LookupError(code)
 
 
+def built_in_sources(subfolder: str) -> Iterator[str]:
+    for folder in _BUILT_IN:
+        yield from (path.read_text(encoding="utf-8") for path in folder.glob(f"{subfolder}/*.j2"))
+
+
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))

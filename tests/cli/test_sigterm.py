@@ -61,5 +61,6 @@ def test_while_it_writes_it_finishes_that_write_and_reports_the_rest(run_until, 
     status, out, err = run_until("POST", "/rest/bug")
 
     assert (status, len(site.writes)) == (1, 1)
-    assert f"show_bug.cgi?id={min(site.bugs)}" in out
+    assert f"show_bug.cgi?id={min(site.bugs)}" in err
+    assert f"new {min(site.bugs)}" in out
     assert "told to stop, with 2 of its writes not made" in err

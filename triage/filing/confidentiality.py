@@ -132,6 +132,11 @@ class Confidentiality:
             )
         )
 
+    def hides_owner(self, owner: str) -> bool:
+        """The domain of an address is everybody's, whatever it is called."""
+        is_detail = any(word.lower() in self._details for word in words_of(owner))
+        return is_detail or self.names_a_dag(re.sub(r"(?<=\w)@[\w.-]+", "", owner))
+
     def link_to(self, finding: Finding) -> str:
         """Return its page in Airflow, or "" if that is in a run whose id gives a DAG away."""
         in_runs = (red.run_id for red in finding.occurrences if red.url == finding.url)
@@ -147,8 +152,7 @@ class Confidentiality:
         for entry in record.entries:
             if any(map(self.names_a_dag, (*entry.subject[1:], entry.dag_id or ""))):
                 raise AssertionError("a confidential subject was planned for a public bug")
-            is_public = self.scrub(entry.owner) == entry.owner
-            entries.append(entry if is_public else replace(entry, owner=""))
+            entries.append(replace(entry, owner="") if self.hides_owner(entry.owner) else entry)
         return replace(record, entries=tuple(entries))
 
     def scrub(self, text: str, keep: Set[str] = frozenset()) -> str:

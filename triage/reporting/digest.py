@@ -120,7 +120,7 @@ def _recovery_item(decisions: list[Decision], report: Report) -> Item | None:
         return None
     return Item(
         name=first.subject.title + (f" and {len(decisions) - 1:,} more" if decisions[1:] else ""),
-        owner=secrets.scrub(first.owner),
+        owner=secrets.scrub(first.owner) if secrets.hides_owner(first.owner) else first.owner,
         cause="",
         labels=[],
         blocks="",

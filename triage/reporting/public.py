@@ -36,7 +36,8 @@ class Vetter:
         return self.public(text) if text and self.confidentiality.scrub(text) == text else None
 
     def owner(self, owner: str) -> str:
-        return self.confidentiality.scrub(owner)
+        is_hidden = self.confidentiality.hides_owner(owner)
+        return self.confidentiality.scrub(owner) if is_hidden else self.public(owner)
 
     def run_id(self, run_id: str) -> str:
         """A run that another DAG triggered may be named after it."""

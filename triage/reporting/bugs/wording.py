@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from triage.bugzilla import LONGEST_COMMENT, LONGEST_SUMMARY
@@ -13,7 +14,7 @@ from triage.reporting.bugs.views import cleared_variables, may_quote, write_vari
 from triage.reporting.markup import BUG_FILTERS, clean, one_line, without_markdown
 from triage.reporting.public import Vetter
 from triage.settings import Settings
-from triage.templating import Templates
+from triage.templating import Templates, built_in_sources
 from triage.text import shorten
 
 
@@ -23,7 +24,6 @@ class BugWording:
     def __init__(self, settings: Settings) -> None:
         self._templates = Templates(settings.templates, BUG_FILTERS)
         self._templates.check_messages()
-        self._is_built_in = not (settings.templates and (settings.templates / "bugs").is_dir())
 
     def summary(self, write: Write, context: Context) -> str:
         vet = self._vetter(write, context)
@@ -62,11 +62,7 @@ class BugWording:
 
     def _render(self, name: str, variables: dict[str, Any], vet: Vetter) -> str:
         text = clean(self._templates.render(f"bugs/{name}.j2", **variables))
-        keep = vet.passed
-        if self._is_built_in:
-            # Hiding the bot's own word `report` would tell everybody that a DAG has that name.
-            keep = keep | {word for word in words_of(text) if word.isalpha()}
-        return vet.confidentiality.scrub(text, keep)
+        return vet.confidentiality.scrub(text, vet.passed | _own_words())
 
     def _comment(self, text: str, record: Record, *, is_bmo: bool) -> str:
         text = re.sub(r"\n{3,}", "\n\n", text).strip("\n")
@@ -80,6 +76,12 @@ class BugWording:
             notice = "\n\n" + self._templates.say(Message("bug.too_long"))
             text = text[: room - len(notice)].rsplit("\n", 1)[0] + notice
         return text + ending
+
+
+@cache
+def _own_words() -> frozenset[str]:
+    """Hiding the bot's own word `report` would tell everybody that a DAG has that name."""
+    return frozenset(word for text in built_in_sources("bugs") for word in words_of(text))
 
 
 def _template(write: Write) -> str:
