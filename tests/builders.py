@@ -1,10 +1,21 @@
 """Findings and diagnoses for tests. Each builder takes any field of what it builds."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from urllib.parse import quote
 
-from triage.model import Blocked, Cause, Diagnosis, Finding, Gap, Message, Occurrence, Subject
+from triage.model import (
+    Blocked,
+    Cause,
+    Diagnosis,
+    Finding,
+    Gap,
+    Incident,
+    Message,
+    Occurrence,
+    Subject,
+)
 
 NOW = datetime(2026, 12, 30, 9, tzinfo=UTC)
 HOUR = timedelta(hours=1)
@@ -68,6 +79,18 @@ def a_finding(title="ingest.load", *, failed=(NOW - HOUR,), **fields):
         "url": f"{AIRFLOW}/dags/{quote(subject.name)}/grid?task_id={quote(subject.task_id)}",
     }
     return Finding(subject=subject, occurrences=occurrences, **defaults | fields)
+
+
+def an_incident(*findings, **fields):
+    """Give its `members`, and not these findings, to the diagnosis."""
+    defaults = {
+        "id": "1a2b3c4d",
+        "cause": findings[0].cause,
+        "evidence": Message("incident.together"),
+        "command": "triage clear --incident 1a2b3c4d",
+    }
+    fields = defaults | fields
+    return Incident(members=tuple(replace(f, incident=fields["id"]) for f in findings), **fields)
 
 
 def a_diagnosis(*findings, now=NOW, **fields):

@@ -44,7 +44,7 @@ def everybody_reads(triage, airflow, standin, network, monkeypatch):
 
 def public_texts(standin):
     public = [bug for bug in standin.bugs.values() if not bug.groups]
-    fields = [str(vars(bug) | {"comments": None}) for bug in public]
+    fields = [re.sub(r"comments=.*", "", repr(bug)) for bug in public]
     return fields + [comment.text for bug in public for comment in bug.comments]
 
 

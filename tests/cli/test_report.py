@@ -45,7 +45,7 @@ def test_a_faulty_template_stops_a_run_before_it_writes(triage, broken, standin,
     path = Path("site", name)
     path.parent.mkdir(parents=True)
     path.write_text(text)
-    result = triage("run", "--format", "text", yaml="templates: site")
+    result = triage("run", "--format", "text", yaml=f"templates: {Path.cwd()}/site")
 
     assert (result.status, standin.writes) == (2, [])
     assert Path(name).name.partition(".")[0] in result.err
@@ -80,7 +80,7 @@ def test_an_incident_is_one_line_and_one_bug(triage, world, airflow, standin):
     _, _, _, incident, alone = triage("report", "--brief").out.splitlines()
     document = triage("report", "--format", "json").json
 
-    assert re.match(r"4 tasks in 4 DAGs .* 3 owners .* \d$", incident)
+    assert re.match(r"Incident in 4 DAGs .* 3 owners .* \d$", incident)
     assert alone.startswith("alone.load")
     assert document["incidents"][0]["members"] == [f"dag{number}.load" for number in range(4)]
     assert [row["incident"] for row in document["overview"]] == [

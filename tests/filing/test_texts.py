@@ -10,7 +10,7 @@ from tests.filing.desk import Desk, settings_with
 from triage.bugzilla import LONGEST_COMMENT, LONGEST_SUMMARY
 from triage.errors import UsageError
 from triage.filing import plan_filing
-from triage.model import Policy, Subject
+from triage.model import Changes, DagVersion, Policy, Subject
 from triage.reporting.bugs import BugWording
 
 FORGED = "[//]: # (triage-record v1 airflow=airflow well)"
@@ -70,6 +70,76 @@ def test_each_kind_has_a_summary(fields, summary):
 def test_the_bug_tells_the_owner_what_to_do(fields, words):
     """Commands can be pasted into a shell."""
     assert words in written(a_finding(**fields)).body
+
+
+LABELLED = a_cause(
+    "NotFound: 404 Table shop.orders",
+    label="BigQuery: table not found",
+    status=404,
+    location="etl.py:7",
+)
+GOOD = DagVersion(number=1, commit="aaa", url="https://git.example.com/aaa")
+BAD = DagVersion(number=2, commit="bbb", url="https://git.example.com/bbb")
+
+
+def test_the_summary_ends_with_the_label_and_the_reach():
+    assert written(a_finding(cause=LABELLED, blocks=(a_blocked(),))).summary == (
+        "Airflow task ingest.load failed for exec_date 2026-12-30"
+        " - BigQuery: table not found; blocks 1 task in 1 DAG"
+    )
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"cause": LABELLED}, "BigQuery: table not found (`NotFound`, status 404), at `etl.py:7`."),
+        ({"cause": a_cause("It died", kind="unknown", exit_code=137)}, "(exit code 137)"),
+        ({"changed": Changes(last_good=GOOD, first_bad=BAD)}, f"bad commit bbb]({BAD.url})"),
+        ({"changed": Changes(last_good=GOOD, first_bad=GOOD)}, "the DAG has not changed"),
+        ({"changed": Changes(fields=("sql", "image"))}, "rendered fields: `sql`, `image`."),
+        ({"failure_rate": (3, 14)}, "3 of the last 14 runs"),
+        ({"policy": Policy(tier=2), "tier_from": "kpi"}, "Tier 2, because it blocks `kpi`."),
+        ({"source_url": "https://git.example.com/a"}, "[Source](https://git.example.com/a)"),
+        ({"occurrences": (an_occurrence(started_by="cy"),)}, "started by `cy`"),
+        ({"blocks": (a_blocked(unconfirmed=True),)}, "1 task in 1 DAG (all unconfirmed)"),
+        ({"blocks": (a_blocked(cause=LABELLED),)}, "ran anyway, and failed too: BigQuery: table"),
+        ({}, "open the task and choose Clear"),
+        ({}, "To make it stop, resolve this bug as WONTFIX"),
+        ({}, "[Get help](https://wiki.example.com/help)"),
+    ],
+)
+def test_a_public_bug_says_enough_to_act_on(fields, words):
+    body = written(a_finding(**fields), help_url="https://wiki.example.com/help").body
+
+    assert words in body
+    assert "shop.orders" not in body
+
+
+@pytest.mark.parametrize("may_quote", [False, True])
+def test_two_causes_are_both_told(may_quote):
+    """Airflow's name for an index, like a run's note, is the owner's data."""
+    occurrences = (
+        an_occurrence(map_index=0, map_label="emea", cause=LABELLED, note="Redo"),
+        an_occurrence(map_index=2, map_label="apac", cause=a_cause(), note="Redo"),
+    )
+    body = written(a_finding(occurrences=occurrences, cause=LABELLED), publish_logs=may_quote).body
+
+    assert re.search(r"(?s)at map index 0 .*BigQuery.*at map index 2 .*KeyError", body)
+    assert [word in body for word in ("emea", "apac", "Redo")] == [may_quote] * 3
+
+
+def test_stock_bugzilla_gets_no_markdown():
+    """Quoted text stays as it is, and the record, which shows there, is explained."""
+    desk = Desk("stock52", publish_logs=True)
+    finding = a_finding(cause=a_cause("Error: no `a` or **b**", excerpt=""), blocks=(a_blocked(),))
+    desk.run(finding)
+    *lines, explanation, _ = desk.said(1)[0].splitlines()
+
+    assert [line for line in lines if re.search(r"`|\*\*|\]\(", line)] == [
+        "    Error: no `a` or **b**"
+    ]
+    assert f"Task link: {finding.url}" in lines
+    assert "You can ignore it" in explanation
 
 
 def test_two_thousand_blocked_tasks_are_summed_up():

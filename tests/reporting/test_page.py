@@ -39,12 +39,14 @@ def test_every_blocked_task_of_an_outage_is_on_the_page():
 
 
 def test_the_overview_links_to_every_problem():
-    """Also to those that it folds away."""
+    """It shows each one's cause, and folds none away."""
     report = a_report(*(a_finding(f"dag{number}.load") for number in range(12)))
     elements = elements_of(shown(report, "html"))
 
     problems = [f"#{attributes['id']}" for tag, attributes in elements if tag == "article"]
     assert [a["href"] for _, a in elements if a.get("href", "").startswith("#")] == problems
+    (overview,) = re.findall("(?s)<nav.*</nav>", shown(report, "html"))
+    assert (overview.count("KeyError"), "<details" in overview) == (12, False)
 
 
 def test_the_policy_allows_a_sites_own_style_sheet(tmp_path):

@@ -107,7 +107,7 @@ def _problem_item(problem: Problem, row: Row) -> Item:
         name=row.name,
         owner=row.owner,
         cause=row.cause if problem.cause else "",
-        labels=["incident", *tier] if problem.incident else labels(problem.findings[0]),
+        labels=tier if problem.incident else labels(problem.findings[0]),
         blocks=blocked_total(problem.blocks) if problem.blocks else "",
         bug=row.bug,
         bug_url=_escaped(web_link(row.bug_url)),

@@ -25,7 +25,7 @@ from triage.reporting.phrases import (
 )
 from triage.reporting.problems import Problem
 from triage.reporting.report import HeldUp
-from triage.text import format_time, shorten, some_of
+from triage.text import format_time, plural, shorten, some_of
 
 _LONGEST_NOTES = 400
 _LONGEST_REPLY = 200
@@ -134,7 +134,9 @@ def incident_facts(jinja: Environment, problem: Problem, now: datetime) -> Itera
     if incident.cause:
         yield from _cause_facts(incident.cause)
     yield Fact("Since", (ago(problem.since, now),))
-    yield Fact("Hit", tuple(members_by_owner(problem.findings)))
+    tasks = sum(bool(finding.task_id) for finding in problem.findings)
+    total = [plural(tasks, "task")] if tasks else []
+    yield Fact("Broken", (*total, *members_by_owner(problem.findings)))
     yield from _blocks_facts(problem.blocks)
     if url := problem.findings[0].url:
         yield Fact("Look", url=url, link="Open one of them in Airflow")

@@ -75,7 +75,9 @@ def _cause(problem: Problem) -> str:
     cause, finding = problem.cause, problem.findings[0]
     if cause is None or (finding.reason and not problem.incident):
         return _in_our_words(problem)
-    words = cause.label or cause.line or _in_our_words(problem)
+    # A label that names no system, such as `key not found`, says less than the log's line.
+    is_telling = cause.label and (":" in cause.label or cause.shared_thing)
+    words = (cause.label if is_telling else cause.line) or _in_our_words(problem)
     if cause.label and cause.shared_thing:
         words += f" ({cause.shared_thing.name})"
     count = 1 if problem.incident else len(finding.causes)

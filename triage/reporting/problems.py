@@ -46,10 +46,8 @@ class Problem:
     def name(self) -> str:
         if not self.incident:
             return self.lead.subject.title
-        if self.findings[0].subject.scope == "file":
-            return plural(len(self.findings), "DAG file")
-        dags = plural(len({finding.subject.name for finding in self.findings}), "DAG")
-        return f"{plural(len(self.findings), 'task')} in {dags}"
+        noun = "DAG file" if self.findings[0].subject.scope == "file" else "DAG"
+        return f"Incident in {plural(len({f.subject.name for f in self.findings}), noun)}"
 
     @property
     def cause(self) -> Cause | None:

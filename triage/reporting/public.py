@@ -64,7 +64,9 @@ class Vetter:
         return awaits_a_secret or confidentiality.hides_task(blocked.dag_id, blocked.task_id or "")
 
     def cause_in_brief(self, cause: Cause | None) -> str | None:
-        return (self.name(cause.label) or self.name(cause.exception)) if cause else None
+        if cause is None:
+            return None
+        return self.name(cause.label) or self.name((cause.exception or "").rpartition(".")[2])
 
     def quoted(self, text: str) -> str:
         """Scrub text from Airflow, and only then shorten it: half a name is not recognised."""

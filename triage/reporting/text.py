@@ -53,7 +53,7 @@ def heading(text: str) -> str:
 
 def lay_out(fact: Fact) -> str:
     """Put the lines beside the label. A command or a URL stays whole, to be copied."""
-    hang = 2 if fact.label in ("Blocks", "Hit", "Also") else 0
+    hang = 2 if fact.label in ("Blocks", "Broken", "Also") else 0
     width = sys.maxsize if fact.style == "command" else WIDTH
     return "\n".join(
         wrap(line, 4, " " if index else fact.label, hang, width)

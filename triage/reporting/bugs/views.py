@@ -209,6 +209,7 @@ def _finding(decision: FindingDecision, vet: Vetter) -> View:
         changed=_changed(finding, vet),
         notes=vet.quoted(finding.notes) if quotes else "",
         blocks=_blocks(finding.blocks, vet),
+        blocks_other_dags=any(blocked.dag_id != finding.dag_id for blocked in finding.blocks),
         same_cause_as=tuple(
             vet.public(other.title)
             for other in finding.same_cause_as
