@@ -80,6 +80,35 @@ def test_a_sensor_on_a_confidential_dag_is_only_counted_when_blocked(
     assert "blocks 1 task in 1 DAG" in text
 
 
+@pytest.mark.parametrize("broken", ["ingest.load", "ingest.start_salaries"])
+def test_a_task_that_triggers_a_confidential_dag(world, payroll, everybody_reads, standin, broken):
+    """Whether it is blocked or fails itself."""
+    world.dag("ingest").task("load").task(
+        "start_salaries",
+        ["load"],
+        operator="TriggerDagRunOperator",
+        templated={"trigger_dag_id": "private_payroll"},
+    )
+    world.play(days_ago=2)
+    world.breaks(broken)
+    world.play(days_ago=1)
+
+    assert leaks(everybody_reads()) == []
+    assert len(standin.bugs) == 1
+
+
+def test_a_muted_confidential_root_stays_with_its_owner(world, payroll, everybody_reads, standin):
+    """The owner of the public DAG that it blocks must not get its log."""
+    payroll.tags = ["triage/no_triage"]
+    world.dag("rollup", owner="bo@example.com").sensor("wait", "private_payroll.salaries")
+    world.breaks("private_payroll.salaries")
+    world.play()
+
+    assert leaks(everybody_reads()) == []
+    (bug,) = standin.bugs.values()
+    assert "bo@example.com" not in (bug.assigned_to, *bug.cc)
+
+
 def test_the_comment_of_clear_only_counts_them(world, airflow, triage, standin, everybody_reads):
     """The clear goes from a public DAG through a confidential one, and out again."""
     Clearing(airflow)

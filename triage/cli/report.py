@@ -1,9 +1,10 @@
 """`triage report` and `triage run`: the same job, without and with its writes."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from enum import StrEnum
+from functools import partial
 from threading import Event
 from typing import Annotated, Any
 
@@ -17,6 +18,7 @@ from triage.cli.options import Config, Lookback, Output, StuckAfter
 from triage.diagnosis.diagnose import diagnose
 from triage.errors import TriageError, UsageError
 from triage.filing.confidentiality import Confidentiality
+from triage.model import RecordedRuns
 from triage.reporting.bugs import BugWording
 from triage.reporting.render import render, render_public
 from triage.reporting.report import Report
@@ -120,12 +122,9 @@ def do_job(
         airflow.http.restart_deadline()
         fetcher = Fetcher(airflow, settings, now)
         recorded_runs = known.recorded_runs if known else ()
-        try:
-            diagnosis = fetcher.evaluate(lambda view: diagnose(view, settings, recorded_runs))
-        except Exception:
-            if writes:
-                console.censor_log(_known_so_far(fetcher.snapshot, settings).scrub)
-            raise
+        if writes:
+            console.censor_log(partial(_scrub_every_dag, fetcher.snapshot, recorded_runs, settings))
+        diagnosis = fetcher.evaluate(lambda snapshot: diagnose(snapshot, settings, recorded_runs))
         if writes:
             console.censor_log(Confidentiality.of(diagnosis, settings).scrub)
         selection.check(fetcher.snapshot.ask(AllDags()), recorded_runs)
@@ -158,12 +157,14 @@ def do_job(
         return report_of(plan)
 
 
-def _known_so_far(snapshot: Snapshot, settings: Settings) -> Confidentiality:
-    """With no diagnosis to say which DAGs are confidential, count every one that was listed."""
-    try:
-        return Confidentiality(snapshot.ask(AllDags()), settings=settings)
-    except (NotFetchedYet, Unreadable):
-        return Confidentiality(settings=settings)
+def _scrub_every_dag(
+    snapshot: Snapshot, recorded_runs: Iterable[RecordedRuns], settings: Settings, text: str
+) -> str:
+    """Until the diagnosis says which DAGs are confidential, any that is known of may be."""
+    dag_ids = {recorded.subject.name for recorded in recorded_runs}
+    with suppress(NotFetchedYet, Unreadable):
+        dag_ids.update(snapshot.ask(AllDags()))
+    return Confidentiality(dag_ids, settings=settings).scrub(text)
 
 
 def _stop_now() -> None:
