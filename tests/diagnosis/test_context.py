@@ -276,6 +276,22 @@ def test_a_run_by_hand_that_another_dag_awaits_is_no_test(world, airflow):
     assert list(by_title(diagnose(airflow))) == ["preview.build"]
 
 
+def test_who_started_many_manual_runs_takes_no_request_for_each(world, airflow):
+    """Their last task passes, so the runs are in no list of failed ones."""
+    world.dag("api", schedule=None).task("build").task("tidy", ["build"], rule="all_done")
+    world.breaks("api.build")
+    for minutes in range(50):
+        world.trigger(
+            "api", world.now - timedelta(minutes=minutes), triggered_by="rest_api", note="x"
+        )
+    world.settle()
+
+    (finding,) = diagnose(airflow).findings
+
+    assert [occurrence.note for occurrence in finding.occurrences] == ["x"] * 50
+    assert len(airflow.requests) < 30
+
+
 def test_a_rule_for_a_run_type_leaves_the_tasks_other_runs_alone(world, airflow):
     try_by_hand(world, triggered_by="rest_api")
     world.play(days_ago=0)

@@ -98,6 +98,19 @@ def test_a_nameless_error_joins_from_three_dags_only_by_a_shared_frame(world, ai
     assert members(diagnose(airflow)) == ([tasks] if airflow.major == 2 else [])
 
 
+@pytest.mark.parametrize(
+    "error",
+    [
+        "AirflowException: Bash command failed. The command returned a non-zero exit code 1.",
+        "AirflowTaskTimeout: Timeout, PID: 4242",
+    ],
+)
+def test_an_operator_that_only_passes_failures_on_is_no_shared_cause(world, airflow, error):
+    fail(world, marts(world, 4, healthy_days=[2]), error)
+
+    assert not diagnose(airflow).incidents
+
+
 @without_frames
 @pytest.mark.parametrize(
     ("count", "healthy_days", "is_incident"), [(5, [2], True), (4, [2], False), (9, [], False)]

@@ -176,7 +176,7 @@ def _occurrence(
     else:
         return None
     try:
-        run = deployment.run(run_key) if occurrence.run_type == "manual" else None
+        run = deployment.one_of_many_runs(run_key) if occurrence.run_type == "manual" else None
     except Unreadable:
         run = None
     return replace(occurrence, started_by=run.triggering_user, note=run.note) if run else occurrence

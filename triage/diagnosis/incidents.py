@@ -122,12 +122,19 @@ def _shared_key(cause: Cause | None) -> str | None:
         return None
     if cause.shared_thing:
         return _digest(cause.fingerprint, *cause.shared_thing)
-    if cause.frame is None:
+    if cause.frame is None or _is_only_passed_on(cause):
         return None
     # Functions of one name in one file, as DAG factories have, differ by their lines.
     file = (cause.location or "").partition(":")[0]
     line = cause.location if file and f"/{file}:" in f"/{cause.frame}" else None
     return _digest(cause.fingerprint, cause.frame, line)
+
+
+def _is_only_passed_on(cause: Cause) -> bool:
+    """A site's own operator is the frame of every time-out, and of every program that it runs."""
+    is_airflows = (cause.exception or "").startswith("Airflow")
+    says_nothing = cause.kind == "unknown" and (is_airflows or cause.exit_code is not None)
+    return says_nothing or cause.kind in ("timeout", "upstream")
 
 
 def _error_key(cause: Cause | None) -> str | None:

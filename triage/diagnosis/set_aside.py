@@ -86,7 +86,7 @@ def _test_run(deployment: Deployment, root: Root, key: RunKey | None) -> Message
     if key is None or run_type_of(key.run_id) != "manual":
         return None
     try:
-        run = deployment.run(key)
+        run = deployment.one_of_many_runs(key)
         if (
             not run
             or run.triggered_by != "ui"

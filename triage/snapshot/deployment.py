@@ -124,6 +124,12 @@ class Deployment:
     def run(self, key: RunKey) -> DagRun | None:
         return self.snapshot.runs.get(key) or self.ask(RunNamed(key))
 
+    def one_of_many_runs(self, key: RunKey) -> DagRun | None:
+        """Do as `run` does, but with one request for all the DAG's recent runs."""
+        if key not in self.snapshot.runs:
+            self.snapshot.prefetch([RunHistory(key.dag_id, self.now - HISTORY_SPANS[0])])
+        return self.run(key)
+
     @cached_property
     def open_runs(self) -> Mapping[str, list[DagRun]]:
         """The queued and running runs, by DAG."""
