@@ -13,13 +13,13 @@ _SURE_NAME = (
     r"|([\w$-]+) (?:does|was not|is not|not found|cannot|to )|([\w$-]+)$)"
 )
 _TABLE = rf"\b(?:view not found|table|relation|view|object name|object):? {_SURE_NAME}"
-_BUCKET = rf"(?:gs|s3a?)://([\w.-]+)|/b/([\w.-]+)/o|bucket(?: ?name)?(?:[:=] ?| ['\"]){_NAME}"
+_BUCKET = rf"(?:gs|s3a?)://([\w.-]+)|/b/([\w.-]+)/o|\bbucket(?: ?name)?(?:[:=] ?| ['\"]){_NAME}"
 _HOSTS = (
     rf"""(?:\bhost=|(?:server (?:at|on)|host ?name|host|resolve) \\?['"]){_HOST}""",
     rf"(?:resolve host(?:name)?:?|UnknownHostException:|ENOTFOUND|EAI_AGAIN|lookup) {_HOST}",
     rf"(?:connect(?:ion|ing)? to(?: host)?|host) {_HOST},? port|port \d+ on {_HOST}",
-    r"\w://(?:[^\s/@]*@)?([\w.-]+)",
-    r"(?:^|[\s(\[=/'\"])([a-z][\w-]*(?:\.[\w-]+)*|\d+(?:\.\d+){3}):\d{2,5}\b",
+    r"\b(?:https?|\w*sql\w*|s?ftp|redis|mongodb|amqp|grpc|tcp|spark|hdfs|thrift)://(?:[^\s/@]*@)?([\w.-]+)",
+    rf"(?:^|[\s(\[=/'\"])(?:{_DOTTED_HOST}:\d{{2,5}}|([a-z][\w-]+):\d{{4,5}})\b",
     rf"(?:\bhost:?|\bserver|connect(?:ion|ing)? to|\breach|\(')\s?{_DOTTED_HOST}",
 )
 _ACCOUNT = rf"""(?:user|role|account) \\?['"]{_NAME}|([\w.-]+@[\w.-]+\.gserviceaccount\.com)"""
@@ -70,9 +70,11 @@ _NOT_ABOUT_A_HOST = (
 )  # fmt: skip
 _NOT_A_NAME = (
     r"(?i)localhost|127\.[\d.]+|0\.0\.0\.0|none|not|does|or|was|is|line|view|name|\d+|\*+"
-    r"|.*\.(?:py|java|scala|go|js|sh)|sqlalche\.me|(?:docs?|developers?|support)\..*"
+    r"|.*\.(?:py|java|scala|go|js|sh|rs|rb|cc?|cpp)|sqlalche\.me|(?:docs?|developers?|support)\..*"
     r"|cloud\.google\.com|.*\.(?:readthedocs\.io|apache\.org)"
 )
+# One address stands for all of a cloud's accounts, so two refusals from it have nothing in common.
+_CLOUD_APIS = (".googleapis.com", ".amazonaws.com")
 _PARTITION = r"[_$]\d+(?:[_-]\d+)*\b"
 
 
@@ -83,7 +85,8 @@ def shared_thing(kind: CauseKind, fault: str | None, *texts: str) -> SharedThing
     for thing, regex in (*_BY_FAULT.get(fault or "", ()), *_BY_KIND.get(kind, ())):
         for match in re2.finditer(f"(?im){regex}", "\n".join(texts)):
             name = match.group(match.lastindex).replace("`", "").rstrip(".:/ ")
-            if not re2.fullmatch(_NOT_A_NAME, name):
+            is_a_gateway = kind == "permission" and thing == "host" and name.endswith(_CLOUD_APIS)
+            if not is_a_gateway and not re2.fullmatch(_NOT_A_NAME, name):
                 # Each day's partition or shard is the same table.
                 return SharedThing(
                     thing, re2.sub(_PARTITION, "", name) if thing == "table" else name

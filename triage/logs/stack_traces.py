@@ -9,7 +9,7 @@ from triage.text import Regex
 
 FRAME = Regex(r'\s*(?:File (?:".*"|/\S+), line \d+|at [\w$./<>]+ ?\(.*\)|at \S+:\d+$)')
 LIBRARY_FRAME = Regex(
-    r'\s*File "?(?:<|.*(?:-packages/|/lib/python[\d.]+/|\.zip/py(?:spark|4j)/|\.pyx"'
+    r'\s*File "?(?:<|.*(?:-packages/|/lib/python[\d.]+/|\.zip/py(?:spark|4j)/|\.px[id]"|\.pyx"'
     r"|/airflow/(?:models|sdk|providers)/))"
 )
 HTTP_STATUS = Regex(r"\d{3} (?:Client|Server) Error")
