@@ -33,6 +33,7 @@ _ERROR = Regex(
     r"|\b(?:ORA|SP2|PLS|TNS)-\d{4}|^(?:curl: \(\d+\)|make: \*\*\* No|E: |FAILED:)"
     r"|\.rb:\d+:in .*\(\w"
     r"|^[A-Z][a-z]+-[A-Z]\w+ ?: "  # A PowerShell cmdlet.
+    r"|^(?i:unknown|unrecogni[sz]ed|invalid) (?:flag|option|command)"  # Its usage text follows.
 )
 _COMPLAINT = Regex(
     r"(?i)\b(?:errors?|fail(?:ed|ure|s)?|cannot|can't|could ?n[o']t|unable|invalid|missing|abort\w*"

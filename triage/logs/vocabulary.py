@@ -80,7 +80,7 @@ PHRASES: Sequence[tuple[CauseKind, Mapping[str, str]]] = (
     ("data", {
         "check failed": r"Failure\sin\stest|:\sTest\sfailed\.|tests\shave\sfailed"
         r"|not\swithin\sthresholds|configured to fail if|\[FAILED\]$",
-        "malformed file or reply": r"not\swell-formed|XMLSyntaxError",
+        "malformed file or reply": r"not\swell-formed|XMLSyntaxError|not read certificate",
     }),
     ("timeout", {
         "DAG file too slow to import": r"DagBag import timeout",
@@ -219,7 +219,8 @@ PHRASES: Sequence[tuple[CauseKind, Mapping[str, str]]] = (
         "pod did not start": r"nodes are available|Failed(?:Mount|Scheduling|Attach)",
         "cluster failed": r"cluster.*(?:terminated|failed to (?:start|launch))",
         "stopped from outside": rf"administrator command|SIGTERM|{_EXIT}(?:143|-15)\b",
-        "already in use": r"\blease\b|address already in use|resource busy|already running",
+        "busy or already running": r"\blease\b|address already in use|resource busy"
+        r"|already running",
     }),
     ("code", {
         "SQL syntax error": r"SQL syntax|incorrect syntax|syntax error at|parse exception"
@@ -249,7 +250,8 @@ PHRASES: Sequence[tuple[CauseKind, Mapping[str, str]]] = (
         r"|format specifier|can't adapt type|not all arguments converted",
         "command not found": r"command not found|:\s\d+:\s\S+:\snot\sfound|bad interpreter"
         rf"|executable (?:file )?not found|exec format|{_EXIT}127\b",
-        "module not found": r"no module named|cannot find module|no package called|class not found"
+        "module not found": r"no module named|cannot find module|\.pm in @INC|no package called"
+        r"|class not found"
         r"|NoClassDef|no suitable driver|shared object file|can't open lib|load main class"
         r"|failed to find (?:the )?data source",
         "package cannot be installed": r"no matching distribution|could not find a version"
@@ -337,7 +339,7 @@ SYSTEMS = {
     "MySQL": r"mysql|mariadb",
     "SQL Server": r"mssql|SQL Server",
     "Oracle": r"\bORA-\d",
-    "SQLite": r"sqlite",
+    "SQLite": r"sqlite3",
     "DuckDB": r"duckdb",
     "ClickHouse": r"clickhouse|DB::Exception",
     "MongoDB": r"pymongo",
