@@ -49,6 +49,16 @@ def test_an_incident_is_one_problem_in_the_headline_and_the_digest():
     assert shown(report).count(incident.command) == shown(report).count("triage clear") == 1
 
 
+def test_a_huge_incident_stays_a_screenful_and_the_page_lists_it_all():
+    findings = (a_finding(f"dag{n % 150}.task{n}", owner=f"owner{n % 50}") for n in range(300))
+    incident = an_incident(*findings)
+    report = a_report(*incident.members, incidents=(incident,))
+
+    assert len(shown(report).splitlines()) < 40
+    page = shown(report, "html")
+    assert all(member.title in page for member in incident.members)
+
+
 @pytest.mark.parametrize("form", FORMS)
 class TestEveryForm:
     def test_brief_is_only_the_opening(self, form):

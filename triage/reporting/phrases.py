@@ -154,18 +154,22 @@ def _by_bug(decisions: Sequence[Decision], report: Report, most: int = 8) -> lis
     return [*lines, f"and {rest:,} more; --format json lists them all"] if rest else lines
 
 
-def members_by_owner(findings: Sequence[Finding]) -> list[str]:
-    """Return a line for each owner in an incident: with tasks if few, and else with DAGs."""
+def members_by_owner(findings: Sequence[Finding], most: int | None = 8) -> list[str]:
+    """Return a line for each owner in an incident, the worst hit first."""
 
     def dag(name: str, in_dag: list[Finding]) -> str:
-        if len(findings) <= 30:
-            return some_of((finding.title for finding in in_dag), 3)
-        return f"{name} ({len(in_dag):,})" if in_dag[1:] else name
+        if most and len(findings) > 30:
+            return f"{name} ({len(in_dag):,})"
+        return some_of((finding.title for finding in in_dag), 3 if most else len(in_dag))
 
-    return [
-        f"{owner}: " + ", ".join(starmap(dag, grouped(theirs, lambda f: f.subject.name).items()))
-        for owner, theirs in sorted(grouped(findings, lambda finding: finding.owner).items())
-    ]
+    by_owner = grouped(findings, lambda finding: finding.owner)
+    lines = []
+    for owner in sorted(by_owner, key=lambda owner: (-len(by_owner[owner]), owner))[:most]:
+        dags = list(starmap(dag, grouped(by_owner[owner], lambda f: f.subject.name).items()))
+        lines.append(f"{owner}: {some_of(dags, 3 if most else len(dags))}")
+    if rest := len(by_owner) - len(lines):
+        lines.append(f"and {plural(rest, 'more owner')}")
+    return lines
 
 
 def full_name(dag_id: str | None, task_id: str | None) -> str:
@@ -213,5 +217,6 @@ PHRASES: dict[str, Callable[..., Any]] = {
         *(status_words, tally, headline, breakdown, caveat, closing, labels, shown_status, runs),
         *(full_name, blocked_name, blocked_total, blocked_by_dag, set_aside_by_dag, write_title),
         no_longer_broken,
+        members_by_owner,
     )
 }

@@ -32,7 +32,7 @@ def write_variables(write: Write, context: Context, vet: Vetter) -> dict[str, An
         "is_overflow": write.is_overflow,
         "is_own": bool(write.key),
         "bug": write.bug_id,
-        "findings": [_finding(decision, vet) for decision in write.broken],
+        "findings": [_finding(d, vet, is_first=d is write.broken[0]) for d in write.broken],
         "incident": _incident(write, members, vet) if write.is_incident and members else None,
         "owners": _by_owner_and_dag(write, vet),
         "dag_count": len({finding.subject.name for finding in members}) + write.elsewhere,
@@ -160,7 +160,7 @@ def _title(subject: Subject, dag_id: str | None, vet: Vetter) -> str:
     return STAND_IN if is_hidden else vet.public(subject.title)
 
 
-def _finding(decision: FindingDecision, vet: Vetter) -> View:
+def _finding(decision: FindingDecision, vet: Vetter, *, is_first: bool) -> View:
     finding = decision.finding
     title, command = vet.public(finding.title), finding.command and vet.public(finding.command)
     # A sensor's log is all about what it awaits.
@@ -177,6 +177,7 @@ def _finding(decision: FindingDecision, vet: Vetter) -> View:
     tier_from = finding.tier_from
     return View(
         title=title,
+        is_first=is_first,
         scope=finding.subject.scope,
         kind=finding.kind,
         owner=vet.owner(finding.owner),
