@@ -110,6 +110,7 @@ def test_what_varies_between_runs_and_tasks_does_not(template, one, other):
             "Connection not found",
             ("connection", "dwh"),
         ),
+        ("FileNotFoundError: No such file: '/sql/mysql/a.csv'", "file not found", None),
         ("ModuleNotFoundError: No module named 'a.b'", "module not found", ("module", "a.b")),
         (
             "NotFound: 404 Not found: Table shop:web.clicks was not found in location US",
@@ -127,9 +128,9 @@ def test_what_varies_between_runs_and_tasks_does_not(template, one, other):
             ("quota", "Queries"),
         ),
         (
-            'RuntimeError: Failed to pull image "gcr.io/a/etl:4": not found',
+            'RuntimeError: Failed to pull image "gcr.io/a/bigquery-etl:4": not found',
             "image cannot be pulled",
-            ("image", "gcr.io/a/etl:4"),
+            ("image", "gcr.io/a/bigquery-etl:4"),
         ),
     ],
 )

@@ -18,6 +18,11 @@ _NOT_WORDS = Regex(
     r"|\b[a-z]+(?:\.[a-z]+){2,}\b|\w*[Tt]imeout\w*['\"]:"
 )
 _QUOTED_NAME = Regex(r"""(?i)(\b(?:column|relation|table|field|key:?) )(["'`][\w.-]+["'`])""")
+# An image, file or table may be named after a system that has no part in the error.
+_PATH_OR_NAME = Regex(
+    r"""(?:^|[\s"'])[\w.-]*(?:/[\w.:@*-]+)+|(?i:\b(?:pod|column|bigquery)[ _-]"""
+    r"""["'`]?(?:etl\b|[\w.:]*[_-][\w.:-]*))"""
+)
 _SNAKE_CASE_NAME = Regex(r"\b[a-z0-9]+(?:_+[a-z0-9]+)+\b")
 _LONGEST_TEXT = 20_000
 # Google's and Amazon's clients give a status with no word beside it.
@@ -50,7 +55,7 @@ def fault_of(kind: CauseKind, *texts: str) -> str | None:
 
 def system_of(text: str) -> str | None:
     """Return the name of the database or service that an error comes from."""
-    start = text[:_LONGEST_TEXT]
+    start = _PATH_OR_NAME.sub(" ", text[:_LONGEST_TEXT])
     return next(
         (name for name, regex in SYSTEMS.items() if phrase_regex(regex).search(start)), None
     )
