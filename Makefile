@@ -4,13 +4,20 @@ READY := .venv/.ready
 # This stays out of .venv: it brings click, which httpx would then import in every benchmark.
 LINT_IMPORTS := $(BIN)/uv tool run -q --python $(BIN)/python --from import-linter==2.18 lint-imports
 
-.PHONY: test e2e soak lint demo bench docs pin
+.PHONY: test e2e matrix soak lint demo bench docs pin
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto
 
+# Real servers spend most of their time waiting, so files run side by side.
+E2E := $(BIN)/pytest -q -n 3 --dist loadfile
+
 e2e: $(READY)
-	$(BIN)/pytest -q -m e2e
+	$(E2E) -m "e2e and not matrix"
+
+matrix: $(READY)
+	$(E2E) -m matrix
+	SANDBOX_RELEASES=2.11,3.1 $(E2E) -m "e2e and not matrix" tests/e2e/test_story.py tests/e2e/test_clear.py
 
 soak: $(READY)
 	$(BIN)/pytest -q -n auto -m slow

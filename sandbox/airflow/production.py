@@ -23,6 +23,7 @@ LogStore = Literal["workers", "s3", "cloudwatch"]
 
 PACKAGES = [
     *(f"apache-airflow-providers-{name}" for name in ("amazon", "celery", "fab")),
+    "authlib",  # For single sign-on.
     "celery[redis]<5.7",  # Airflow's provider imports a name that 5.7 dropped.
     "psycopg2-binary",
 ]

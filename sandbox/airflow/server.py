@@ -209,6 +209,12 @@ class Airflow:
             timeout=START_TIMEOUT,
         )
 
+    def restart_web(self, webserver_config: str) -> None:
+        """Restart the web server with this Python as the FAB auth manager's configuration."""
+        self.stop("web")
+        (self.home / "webserver_config.py").write_text(webserver_config)
+        self.start("web")
+
     def stop(self, component: str) -> None:
         """Stop a component, and wait until Airflow no longer calls it healthy."""
         stop_tree(self._running[component], grace=5)

@@ -74,7 +74,7 @@ def test_bugzilla_may_be_left_out_and_a_token_command_is_not_written(init):
     ("answers", "status", "message"),
     [
         ([], 2, "airflow.url needs an answer, or TRIAGE_AIRFLOW__URL"),
-        ([URL, USERNAME, "wrong", PASSWORD], 1, "refused the user name or password"),
+        ([URL, USERNAME, "wrong", PASSWORD], 2, "refused the user name or password"),
         (AIRFLOW + BUGZILLA[:3] + ["Data Platform"], 2, f'Did you mean "{PRODUCT}"?'),
     ],
 )
