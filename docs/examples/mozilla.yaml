@@ -6,6 +6,12 @@
 # The defaults already follow the [airflow-triage] whiteboard tag, the impact/*
 # and triage/* DAG tags, and the private_* names. Add TRIAGE_AIRFLOW__URL and a
 # login, TRIAGE_BUGZILLA__LOGIN and TRIAGE_BUGZILLA__API_KEY.
+#
+# Its last public Airflow settings (2023) have OAuth and `auth_backends = session`,
+# which let no bot in. [api] auth_backends must also list one of these:
+# - airflow.api.auth.backend.basic_auth, with an account from `airflow users create`;
+# - airflow.providers.google.common.auth_backend.google_openid, with a
+#   token_command that prints a service account's ID token.
 
 bugzilla:
   url: https://bugzilla.mozilla.org
