@@ -72,12 +72,12 @@ def test_one_request_in_ten_failing_changes_no_bug(triage, airflow, impatient, m
     assert len(bugs) == 3
 
 
-@pytest.mark.parametrize("major", [3])
+@pytest.mark.parametrize("major", [2])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_log_that_never_arrives_leaves_the_view_partial(
     triage, airflow, standin, monkeypatch, fault
 ):
-    """The sensor is reported and not filed; what is sure is filed; the run says why and exits 1."""
+    """The sensor stays under its root, which is filed; the run says why and exits 1."""
     monkeypatch.setattr(http, "ATTEMPTS", 1)
     monkeypatch.setattr(http, "SILENCE_SECONDS", 1)
     monkeypatch.setattr(http, "REPLY_SECONDS", 0.2)
@@ -87,7 +87,7 @@ def test_a_log_that_never_arrives_leaves_the_view_partial(
         result = triage("run", "--format", "json")
 
     assert (result.status, result.json["complete"]) == (1, False)
-    assert result.findings["rollup.wait_for_load"]["action"] == "none"
+    assert "rollup.wait_for_load" not in result.findings
     assert result.findings["ingest.load"]["action"] == "file"
     assert "error: " in result.err and "Airflow at 127.0.0.1" in result.err
 

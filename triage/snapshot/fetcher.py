@@ -70,4 +70,7 @@ class Fetcher:
             if status in (403, 404) and len(by_dag) > 1:
                 # One forbidden DAG fails a whole batch.
                 return [pair for part in by_dag.values() for pair in self._fetch_batch(part)]
-            return [(question, Gap(str(error), *question.about)) for question in batch]
+            return [
+                (question, Gap(str(error), *question.about, type(question).__name__))
+                for question in batch
+            ]
