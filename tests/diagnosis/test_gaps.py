@@ -86,6 +86,16 @@ def test_what_cannot_be_traced_is_withheld_only_at_first(world, airflow, days_ag
     assert bool(finding.withheld) == is_withheld
 
 
+def test_a_root_keeps_its_tier_while_the_sensors_logs_cannot_be_read(world, airflow):
+    story(world).breaks("ingest.load")
+    world.play()
+    Broken(world, "GET /dags/(?:rollup|dashboard)/.*/logs/.*")
+
+    (finding,) = diagnose(airflow).findings
+
+    assert (finding.title, finding.policy.tier) == ("ingest.load", 1)
+
+
 @pytest.mark.parametrize("what", ["task", "DAG"])
 def test_what_is_no_longer_listed_has_not_succeeded(world, airflow, what):
     dag = world.dag("daily").task("load").task("other")

@@ -45,8 +45,8 @@ def causes(world, instance):
             above = [each for each in awaited if each.state in wanted]
         else:
             above = list(filter(is_broken, awaited))
-    else:
-        above = []
+    else:  # It ran in spite of these, and failed too.
+        above = [e for e in world.parents(instance) if e.state in RED and e.end <= instance.end]
     return set().union(*(causes(world, each) for each in above)) or {instance.name}
 
 

@@ -49,6 +49,17 @@ def blocked_by(graph: Graph, roots: Collection[Node]) -> tuple[Blocked, ...]:
     )
 
 
+def tasks_that_lend_a_tier(graph: Graph, roots: Collection[Node]) -> set[TaskKey | None]:
+    """An edge that cannot be dated lends none, unless that is only for a gap, which may pass."""
+
+    def lends(node: Node) -> bool:
+        step = graph.steps[node]
+        return not step.unconfirmed or bool(step.root and step.root.unreadable)
+
+    reached = reachable(roots, lambda node: filter(lends, graph.waiters_of(node)))
+    return set(map(graph.listed_as, reached))
+
+
 def _own_errors(graph: Graph, held: list[Node]) -> dict[TaskKey, Cause]:
     """Return the errors of the tasks that ran in spite of the root, and failed too."""
     failed = (ti for ti in map(graph.instance, held) if ti and ti.state == "failed")

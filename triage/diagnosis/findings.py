@@ -1,13 +1,13 @@
 """Makes one finding of all the roots that share a subject, and adds its context."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from triage.airflow.facts import DagRun, TaskInstance, TaskInstanceKey, TaskKey
 from triage.diagnosis.advice import with_advice
-from triage.diagnosis.blocked import blocked_by
+from triage.diagnosis.blocked import blocked_by, tasks_that_lend_a_tier
 from triage.diagnosis.causes import latest_of, logs_to_read, read_causes
 from triage.diagnosis.confidential import confidential_tasks, is_confidential_dag, names_in_path
 from triage.diagnosis.graph import Graph
@@ -41,8 +41,7 @@ def finding_of(graph: Graph, subject: Subject, roots: Mapping[Node, Root]) -> Fi
         blocks=blocked_by(graph, roots),
     )
     finding = replace(finding, withheld=_why_withheld(deployment, finding, lead))
-    is_confidential = finding.policy.confidential or bool(confidential_tasks(graph, roots))
-    finding = _with_what_it_blocks(deployment, finding, keeps_owner=is_confidential)
+    finding = _with_what_it_blocks(graph, finding, roots)
     return with_advice(deployment, finding, lead)
 
 
@@ -202,24 +201,26 @@ def _why_withheld(deployment: Deployment, finding: Finding, lead: Root) -> Messa
     return None
 
 
-def _with_what_it_blocks(deployment: Deployment, finding: Finding, *, keeps_owner: bool) -> Finding:
+def _with_what_it_blocks(graph: Graph, finding: Finding, roots: Collection[Node]) -> Finding:
     """It takes the highest tier that it blocks. If it is muted, it goes to whom it blocks."""
+    deployment = graph.deployment
     tasks = [TaskKey(blocked.dag_id, blocked.task_id or "") for blocked in finding.blocks]
     policies = for_each(tasks, lambda task: deployment.policy(*task))
-    triaged = [(b, p) for b, p in zip(finding.blocks, policies, strict=True) if not p.mute]
+    triaged = [(task, p) for task, p in zip(tasks, policies, strict=True) if not p.mute]
     triaged.sort(key=lambda pair: pair[1].confidential)  # A public name can be said.
+    is_unsure = any(blocked.unconfirmed for blocked in finding.blocks)
+    lenders = tasks_that_lend_a_tier(graph, roots) if is_unsure else set(tasks)
     tier, tier_from = finding.policy.tier, None
-    for blocked, policy in triaged:
-        # An edge that cannot be dated lends no tier.
-        if policy.tier and policy.tier < (tier or _NO_TIER) and not blocked.unconfirmed:
-            tier, tier_from = (
-                policy.tier,
-                None if blocked.dag_id == finding.dag_id else blocked.dag_id,
-            )
-    if finding.policy.mute and finding.kind != "platform" and not keeps_owner:
+    for task, policy in triaged:
+        if policy.tier and policy.tier < (tier or _NO_TIER) and task in lenders:
+            tier = policy.tier
+            tier_from = None if task.dag_id == finding.dag_id else task.dag_id
+    may_change_owner = finding.policy.mute and finding.kind != "platform"
+    if may_change_owner and not (finding.policy.confidential or confidential_tasks(graph, roots)):
         own = finding.dag_id, deployment.owner(finding.dag_id or "", finding.task_id or "")
-        if others := [b.owner for b, _ in triaged if (b.dag_id, b.owner) != own]:
+        owners = ((task.dag_id, deployment.owner(*task)) for task, _ in triaged)
+        if other := next((pair for pair in owners if pair != own), None):
             why = Message("verdict.muted_root", verdict=finding.verdict)
-            finding = replace(finding, owner=others[0], verdict=why)
+            finding = replace(finding, owner=other[1], verdict=why)
     policy = replace(finding.policy, tier=tier, mute=False)
     return replace(finding, policy=policy, tier_from=tier_from)
