@@ -1,7 +1,5 @@
 """Diagnoses a fake Airflow without the command line."""
 
-from functools import partial
-
 import respx
 
 from tests.fake_airflow import PASSWORD, URL, USERNAME
@@ -15,9 +13,11 @@ from triage.templating import wording_in
 
 def diagnose(airflow, recorded_runs=(), now=None, **settings):
     """`airflow` is anything with a `handle` for httpx requests."""
-    return evaluate(
-        airflow, partial(diagnosis.diagnose, recorded_runs=recorded_runs), now, **settings
-    )
+
+    def decide(seen, loaded):
+        return diagnosis.diagnose(seen, loaded, recorded_runs)
+
+    return evaluate(airflow, decide, now, **settings)
 
 
 def evaluate(airflow, decide, now=None, **settings):
