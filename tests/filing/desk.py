@@ -6,10 +6,11 @@ from functools import cache
 import respx
 
 from sandbox.bugzilla import StandIn
-from tests.builders import NOW, a_diagnosis, a_subject
-from triage.bugzilla import connect
+from tests.builders import NOW, a_diagnosis, a_message, a_subject
+from triage.bugzilla import connect, connect_to_read
 from triage.filing import apply_plan, read_and_plan, read_known_bugs
-from triage.model import Recovery
+from triage.grouping import grouped
+from triage.model import Incident, Recovery
 from triage.reporting.bugs import BugWording
 from triage.settings import Settings
 from triage.templating import wording_in
@@ -32,12 +33,23 @@ def settings_with(bugzilla=None, **others):
     return Settings.model_validate({"bugzilla": usual | (bugzilla or {}), **others})
 
 
+def incidents_of(findings):
+    by_id = grouped((each for each in findings if each.incident), lambda each: each.incident)
+    evidence = a_message("They fail the same way.")
+    return tuple(
+        Incident(id=name, members=tuple(some), cause=some[0].cause, evidence=evidence, command=None)
+        for name, some in by_id.items()
+    )
+
+
 @cache
 def _wording_in(folder):
     return BugWording(Settings(templates=folder))
 
 
 class Desk:
+    only_reads = False
+
     def __init__(self, flavour="bmo", **settings):
         self.now = NOW
         self.site = StandIn(flavour, clock=lambda: self.now)
@@ -61,7 +73,8 @@ class Desk:
 
     @contextmanager
     def connect(self):
-        with respx.mock(assert_all_called=False) as router, connect(self.settings) as bugzilla:
+        opened = (connect_to_read if self.only_reads else connect)(self.settings)
+        with respx.mock(assert_all_called=False) as router, opened as bugzilla:
             router.route().mock(side_effect=lambda request: self.handle(request))
             yield bugzilla
 
@@ -80,6 +93,7 @@ class Desk:
                 for r in known.recorded_runs
                 if r.subject in recovered
             }
+            fields.setdefault("incidents", incidents_of(findings))
             diagnosis = a_diagnosis(*findings, now=self.now, recoveries=seen, **fields)
             return read_and_plan(bugzilla, diagnosis, known, self.settings, self.wording, selected)
 

@@ -1,12 +1,14 @@
 """The lifecycle, for a broken task whose bug is closed."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
-from tests.builders import DAY, HOUR, NOW, a_cause, a_finding
-from tests.filing.desk import SECURE
-from triage.model import Policy, Subject
+from tests.builders import DAY, HOUR, NOW, a_cause, a_finding, an_occurrence
+from tests.filing.desk import SECURE, say
+from triage.logs import diagnose_log
+from triage.model import Policy, Recovery, Subject
 
 LOAD = a_finding()
 OTHER_CAUSE = a_cause("ValueError: no")
@@ -24,12 +26,69 @@ def again(desk, after, **fields):
 
 @pytest.mark.parametrize("age", [DAY, 90 * DAY])
 def test_fixed_but_not_cleared(desk, age):
-    """A failure within an hour of the fix ran the old code, however long ago that was."""
+    """A failure within an hour of the fix ran the old code. Its owner gets one reminder."""
     closed(desk)
     finding = again(desk, HOUR)
-    desk.wait(age)
-    plan = desk.plan(finding)
-    assert (plan.writes, plan.decisions[0].status) == ((), "fixed_not_cleared")
+    assert desk.actions(finding) == ["none"]
+    days = []
+    for span in (age, DAY, 400 * DAY):
+        desk.wait(span)
+        days += [(each.news, each.status) for each in desk.run(finding).decisions]
+    assert days == [(news, "fixed_not_cleared") for news in ("left_red", None, None)]
+    assert desk.bugs[1].resolution == "FIXED"
+
+
+def test_each_marking_as_fixed_gets_its_own_reminder(desk):
+    desk.run(LOAD)
+    for _ in range(2):
+        desk.person_resolves(1)
+        desk.wait(DAY)
+        assert desk.actions(LOAD) == ["comment"]
+        desk.person_reopens(1)
+        desk.wait(DAY)
+
+
+def test_only_a_bug_that_a_person_marked_fixed_is_called_so(desk):
+    """Not one that is open while later runs pass, nor one that is WORKSFORME."""
+    passing = a_finding(passing_again=True)
+    desk.run(LOAD)
+    assert desk.run(passing).decisions[0].status == "ongoing"
+    desk.person_resolves(1, "WORKSFORME")
+    (decision,) = desk.run(passing).decisions
+    assert decision.status == "ongoing"
+    assert "marked WORKSFORME by human@example.com" in say(decision.why)
+
+
+@pytest.mark.parametrize(
+    ("began", "ended", "fields", "action"),
+    [
+        (0.1, 0.2, {}, "none"),
+        (0.9, 5, {}, "comment"),  # A long try that began with the old code.
+        (-0.1, 0.2, {"was_cleared": True}, "none"),
+        (0.1, 0.2, {"was_cleared": True}, "reopen"),
+        (0.1, 0.2, {"cause": OTHER_CAUSE}, "reopen"),
+    ],
+)
+def test_a_fix_covers_only_its_cause_in_tries_that_could_not_have_had_it(
+    desk, began, ended, fields, action
+):
+    """Times are in hours after the bug was marked FIXED."""
+    closed(desk)
+    desk.wait(ended * HOUR)
+    failure = an_occurrence(desk.now, began=NOW + began * HOUR, **fields)
+    finding = a_finding(occurrences=(failure,), cause=failure.cause or LOAD.cause)
+    assert desk.actions(finding) == [action]
+
+
+def test_a_clear_that_fails_while_later_days_pass_is_a_failure(desk):
+    """The bug hears of it, and is not then told that a clear is all that is left."""
+    desk.run(LOAD)
+    desk.wait(3 * DAY)
+    date = LOAD.occurrences[0].logical_date
+    failure = an_occurrence(desk.now, logical_date=date, was_cleared=True, try_number=2)
+    finding = a_finding(occurrences=(failure,), passing_again=True, last_success=NOW + DAY)
+    assert [(d.news, d.status) for d in desk.run(finding).decisions] == [("after_clear", "ongoing")]
+    assert desk.actions(finding) == ["none"]
 
 
 @pytest.mark.parametrize("resolution", ["FIXED", "WORKSFORME"])
@@ -81,12 +140,71 @@ def test_a_file_that_still_does_not_import_reopens(desk):
     assert desk.actions(broken) == ["reopen"]
 
 
-@pytest.mark.parametrize("resolution", ["WONTFIX", "INVALID"])
-def test_declined_for_good_while_the_cause_is_the_same(any_desk, resolution):
+def test_wontfix_holds_for_good_while_the_cause_is_the_same(any_desk):
     """Not a year nor a success in between changes that. Another cause does."""
-    closed(any_desk, resolution)
+    closed(any_desk, "WONTFIX")
     assert any_desk.actions(again(any_desk, 365 * DAY, last_success=NOW + DAY)) == ["none"]
     assert any_desk.actions(again(any_desk, DAY, cause=OTHER_CAUSE)) == ["file"]
+
+
+def test_wontfix_on_one_status_does_not_cover_another(desk):
+    def refused(status):
+        return diagnose_log([f"ERROR - ApiError: the request failed with status {status}".encode()])
+
+    closed(desk, "WONTFIX", a_finding(cause=refused(429)))
+    assert desk.actions(again(desk, DAY, cause=refused(429))) == ["none"]
+    assert desk.actions(again(desk, DAY, cause=refused(401))) == ["file"]
+
+
+def test_a_second_cause_in_another_run_is_not_covered_by_the_first(desk):
+    closed(desk, "WONTFIX")
+    desk.wait(2 * DAY)
+    failures = (an_occurrence(NOW + DAY, cause=OTHER_CAUSE), an_occurrence(desk.now))
+    assert desk.actions(a_finding(occurrences=failures)) == ["file"]
+
+
+def test_invalid_holds_until_the_task_next_succeeds(any_desk):
+    """Runs that failed before that success stay covered. The report says whose decision it was."""
+    closed(any_desk, "INVALID")
+    series = again(any_desk, 20 * DAY, last_success=NOW - DAY)
+    assert "INVALID by human@example.com" in say(any_desk.plan(series).decisions[0].why)
+    any_desk.wait(DAY)
+    assert any_desk.actions(replace(series, last_success=any_desk.now)) == ["none"]
+    any_desk.wait(50 * DAY)
+    one_off = an_occurrence(any_desk.now - 2 * HOUR, previous_success=any_desk.now - 3 * HOUR)
+    assert any_desk.actions(a_finding(occurrences=(one_off,), last_success=any_desk.now)) == [
+        "file"
+    ]
+
+
+@pytest.mark.parametrize("resolution", ["INVALID", "WONTFIX"])
+def test_a_mistaken_bug_that_was_closed_before_the_first_failure_covers_nothing(desk, resolution):
+    desk.person_resolves(desk.person_files("ingest.load failed"), resolution)
+    desk.wait(HOUR)
+    assert desk.actions(a_finding(failed=[desk.now], last_success=NOW - DAY)) == ["file"]
+
+
+def test_invalid_on_a_file_ends_when_it_imports(desk):
+    """Airflow keeps no trace of that, so the bot notes it in the bug."""
+
+    def broken():
+        return a_finding(subject=Subject("file", "a.py"), failed=(), since=desk.now)
+
+    closed(desk, "INVALID", broken())
+    desk.wait(60 * DAY)
+    assert desk.actions(broken()) == ["none"]
+    assert desk.actions(recovered={broken().subject: Recovery(seen="imports")}) == ["comment"]
+    desk.wait(DAY)
+    assert desk.actions(broken()) == ["file"]
+
+
+def test_a_duplicate_of_a_hidden_bug_holds_until_the_task_next_succeeds(desk):
+    desk.run(LOAD)
+    target = desk.person_files("Elsewhere")
+    desk.person_resolves(1, "DUPLICATE", dupe_of=target)
+    desk.bugs[target].groups, desk.bugs[target].cc = ["other-secure"], []
+    assert desk.actions(again(desk, DAY)) == ["none"]
+    assert desk.actions(again(desk, 9 * DAY, last_success=NOW + 5 * DAY)) == ["file"]
 
 
 def test_a_declined_cause_stays_declined_after_another_is_fixed(desk):
@@ -112,6 +230,7 @@ def test_a_duplicate_is_followed_to_its_end(any_desk):
     any_desk.person_resolves(middle, "DUPLICATE", dupe_of=end)
     assert any_desk.actions(LOAD) == ["comment"]
     assert any_desk.known().bug_for(LOAD.subject).id == end
+    assert "ada@example.com" in any_desk.bugs[end].cc
     any_desk.person_resolves(end)
     assert any_desk.actions(again(any_desk, DAY)) == ["reopen"]
 

@@ -147,13 +147,14 @@ def test_an_alias_that_a_person_took_is_counted_up(desk):
     assert desk.apply(plan).decisions[0].bug.id == 2
 
 
-def test_a_hidden_holder_of_the_alias_is_reported(any_desk):
-    """It may be this very bug, so no other is filed."""
+def test_a_hidden_holder_of_the_alias_does_not_stop_filing(any_desk):
+    """It may have been closed long ago. The run warns, and later runs find the new bug."""
     any_desk.run(LOAD)
-    any_desk.person_edits(1, groups={"add": ["other-secure"]}, is_creator_accessible=False)
+    any_desk.person_resolves(1, groups={"add": ["other-secure"]}, is_creator_accessible=False)
     done = any_desk.run(LOAD, SUM)
-    assert [each.action for each in done.decisions] == ["none", "file"]
-    assert "hidden from the bot" in say(done.problems[0])
+    assert ([each.action for each in done.decisions], done.problems) == (["file", "file"], ())
+    assert "hidden from the bot" in say(done.warnings[0])
+    assert any_desk.actions(LOAD, SUM) == ["none", "none"]
 
 
 def test_an_edit_after_the_plan_is_respected(desk):
@@ -256,6 +257,7 @@ def test_two_hundred_open_bugs_take_few_requests(flavour):
     for write in desk.plan(*findings).writes:
         bug = desk.bugs[desk.person_files(write.summary, write.body, whiteboard="[airflow-triage]")]
         bug.creator = bug.comments[0].creator = "bot@example.com"
+        bug.cc = list(write.recipients)
     for number in range(700):
         desk.person_files(f"Chart {number} fails to load")
     desk.person_resolves(1, "WONTFIX")

@@ -1,13 +1,14 @@
-"""The cap on new bugs, the overflow bug and outages."""
+"""The cap on new bugs, and the overflow bug."""
 
-from dataclasses import replace
+import random
 
-from tests.builders import DAY, a_cause, a_finding
+from tests.builders import DAY, a_finding
 from tests.filing.desk import SECURE, Desk
 from triage.bugzilla import LONGEST_COMMENT
+from triage.filing import apply
+from triage.filing.plan import draft
 from triage.model import Policy
 
-DOWN = a_cause("ConnectionError: the warehouse is down", kind="infrastructure")
 SECRET = a_finding("private_pay.calc", policy=Policy(confidential=True))
 
 
@@ -50,71 +51,56 @@ def test_two_runs_at_once_keep_to_one_cap():
     assert len(desk.site.writes) == 3
 
 
-def test_the_overflow_bug_only_counts_confidential_dags():
-    """Its record has no trace of them either."""
+def test_confidential_findings_wait_in_an_overflow_bug_of_their_own():
     desk = Desk(max_new_bugs=1)
-    desk.run(*many(1), SECRET)
-    assert "1 in confidential DAGs" in desk.said(2)[0]
-    assert desk.said(2)[0].endswith(" waiting=c)")
+    desk.run(*many(2), SECRET)
+    assert [bug.groups for bug in desk.bugs.values()] == [[], [], [SECURE]]
+    assert ["private_pay" in desk.said(number)[0] for number in (2, 3)] == [False, True]
 
 
-def test_five_dags_with_one_infrastructure_cause_are_an_outage(desk):
-    """Four are not, and neither are five with the same error in their code."""
-    assert len(desk.plan(*many(4, cause=DOWN)).writes) == 4
-    assert len(desk.plan(*many(5)).writes) == 5
-    assert desk.actions(*many(5, cause=DOWN)) == ["file"] * 5
-    (bug,) = desk.bugs.values()
-    assert bug.summary.startswith("Airflow outage: 5 DAGs")
-    assert (bug.assigned_to, bug.cc) == ("nobody@example.com", ["ada@example.com"])
+def test_three_hundred_one_off_failures_are_all_filed():
+    """Those that wait are looked up after they have left the window, and their owner is told."""
+    desk, findings = Desk(max_new_bugs=100), many(300)
+    desk.run(*findings)
+    overflow = desk.bugs[101]
+    assert overflow.cc == ["ada@example.com"]
+    for _ in range(2):
+        assert overflow.is_open
+        desk.wait(10 * DAY)
+        looked_up = {runs.subject for runs in desk.known().recorded_runs}
+        desk.run(*(finding for finding in findings if finding.subject in looked_up))
+    assert (len(desk.bugs), overflow.is_open) == (301, False)
 
 
-def test_a_latecomer_joins_the_outage(desk):
-    """Its owner is added, but not one who has left the bug."""
-    desk.run(*many(5, cause=DOWN))
-    desk.person_edits(1, cc={"remove": ["ada@example.com"]})
-    late = [
-        a_finding(f"late.{name}", cause=DOWN, owner=f"{name}@example.com") for name in ["ada", "bo"]
-    ]
-    assert desk.actions(*late) == ["comment"] * 2
-    assert desk.bugs[1].cc == ["bo@example.com"]
-
-
-def test_a_tasks_next_problem_is_not_the_outages(desk):
-    """Another cause during the outage, or the same one alone after it, goes to the owner."""
-    hit = many(5, cause=DOWN)
-    desk.run(*hit)
-    assert desk.actions(replace(hit[0], cause=a_cause()), *hit[1:])[0] == "file"
-    desk.person_resolves(1)
+def test_closing_the_overflow_bug_loses_nothing():
+    desk = Desk(max_new_bugs=1)
+    desk.run(*many(3))
+    desk.person_resolves(2, "WONTFIX")
+    desk.wait(60 * DAY)
+    assert len(desk.known().recorded_runs) == 3
+    assert [write.action for write in desk.run(*many(3)).writes] == ["file"]
     desk.wait(DAY)
-    assert desk.actions(a_finding("dag_1.task", cause=DOWN, failed=[desk.now])) == ["file"]
-
-
-def test_an_outage_that_returns_is_reopened(desk):
-    """It was resolved when all its tasks had recovered."""
-    desk.run(*many(5, cause=DOWN))
-    assert desk.actions(recovered=[each.title for each in many(5)]) == ["resolve"] * 5
-    desk.wait(DAY)
-    assert desk.actions(*many(5, cause=DOWN, failed=[desk.now])) == ["reopen"] * 5
-    assert len(desk.bugs) == 1
-
-
-def test_a_confidential_dag_in_an_outage_gets_a_restricted_bug(desk):
-    """It counts towards the five, and the public bug has only that count."""
-    desk.run(*many(4, cause=DOWN), replace(SECRET, cause=DOWN))
-    assert [bug.groups for bug in desk.bugs.values()] == [[], [SECURE]]
-    assert "private_pay" not in desk.said(1)[0]
-    assert "1 DAG of them cannot be listed here" in desk.said(1)[0]
+    assert len(desk.known().recorded_runs) == 3
 
 
 def test_more_tasks_than_one_record_holds(desk):
     """The rest follow in comments in the same run, as the plan showed."""
-    findings = [a_finding(f"ingest.{'x' * 240}_{number}") for number in range(130)]
+    rng = random.Random(0)
+    findings = [a_finding(f"ingest.{rng.randbytes(120).hex()}") for _ in range(300)]
     plan = desk.plan(*findings)
     done = desk.apply(plan)
     assert [w.action for w in done.writes] == [w.action for w in plan.writes]
     assert len(desk.bugs) == 1 < len(desk.said(1))
     assert max(map(len, desk.said(1))) <= LONGEST_COMMENT
     assert len(desk.known().recorded_runs) == len(findings)
+
+
+def test_the_plan_is_drafted_a_few_times_however_many_bugs_are_written(monkeypatch):
+    desk, drafts = Desk(max_new_bugs=30), []
+    desk.run(*many(30))
+    monkeypatch.setattr(apply, "draft", lambda context: drafts.append(1) or draft(context))
+    assert len(desk.run(recovered=[each.title for each in many(30)]).writes) == 30
+    assert len(drafts) == 2
 
 
 def test_the_overflow_bug_stays_open_if_a_bug_that_it_promised_fails():

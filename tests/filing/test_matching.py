@@ -88,11 +88,12 @@ def test_links_to_the_task(page, is_about):
     ],
 )
 def test_a_persons_bug_gets_one_comment(any_desk, fields):
-    """Nothing is filed, and none of its fields change, even after a recovery."""
+    """Nothing is filed, and only its CC list changes, even after a recovery."""
     any_desk.person_files(**fields)
     assert any_desk.actions(LOAD) == ["comment"]
     assert any_desk.actions(recovered=["ingest.load"]) == ["comment"]
-    assert (len(any_desk.bugs), any_desk.bugs[1].history) == (1, [])
+    (bug,) = any_desk.bugs.values()
+    assert [(each.field_name, each.added) for each in bug.history] == [("cc", "ada@example.com")]
 
 
 @pytest.mark.parametrize(
@@ -154,8 +155,38 @@ def test_only_the_bots_own_records_are_trusted(desk):
     assert [recorded.subject for recorded in desk.known().recorded_runs] == [LOAD.subject]
 
 
-def test_a_persons_open_bug_counts_however_old(any_desk):
-    """Nobody has touched it for a year."""
-    any_desk.person_files(REPORT)
-    any_desk.wait(365 * DAY)
-    assert any_desk.actions(LOAD) == ["comment"]
+@pytest.mark.parametrize(
+    ("fields", "is_active", "action"),
+    [
+        ({}, False, "file"),
+        ({}, True, "comment"),
+        ({"whiteboard": "[airflow-triage]"}, False, "comment"),
+    ],
+)
+def test_a_persons_old_bug_takes_a_failure_only_if_active_or_tagged(
+    desk, fields, is_active, action
+):
+    """Otherwise it is linked as related."""
+    desk.person_files("Misleading error message from ingest.load", **fields)
+    desk.wait(700 * DAY)
+    if is_active:
+        desk.person_comments(1)
+    desk.wait(DAY)
+    (decision,) = desk.run(a_finding(failed=[desk.now])).decisions
+    assert (decision.action, decision.related) == (action, (1,) if action == "file" else ())
+
+
+def test_a_persons_bug_keeps_a_failure_that_it_has_taken(desk):
+    """Its first runs may have been cleared since."""
+    desk.person_files(REPORT)
+    desk.run(LOAD)
+    desk.wait(30 * DAY)
+    assert desk.run(a_finding(failed=[desk.now])).decisions[0].bug.id == 1
+
+
+def test_the_bots_own_bug_wins_over_a_persons_newer_one(desk):
+    desk.run(LOAD)
+    desk.wait(DAY)
+    desk.person_files(REPORT, whiteboard="[airflow-triage]")
+    (decision,) = desk.run(LOAD).decisions
+    assert (decision.action, decision.bug.id, decision.related) == ("none", 1, (2,))

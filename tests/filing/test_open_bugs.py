@@ -22,7 +22,8 @@ def test_a_failure_is_filed_once(any_desk):
     """It gets a tagged bug, assigned to its owner, and a second run writes nothing."""
     assert any_desk.actions(LOAD) == ["file"]
     (bug,) = any_desk.bugs.values()
-    assert bug.summary == "Airflow task ingest.load failed for exec_date 2026-12-30"
+    assert bug.summary.startswith("Airflow task ingest.load failed for exec_date 2026-12-30")
+    assert bug.url == LOAD.url
     assert (bug.whiteboard, bug.assigned_to) == ("[airflow-triage]", "ada@example.com")
     assert len(any_desk.site.writes) == 1
 
@@ -88,12 +89,12 @@ def test_news_is_told_once(desk, changed, words):
     [
         {"cause": None},
         {"cause": a_cause(fingerprint="2:abc")},
-        {"owner": "bo@example.com"},
+        {"owner": "ghost@example.com"},
         {"occurrences": (*LOAD.occurrences, replace(LOAD.occurrences[0], at=NOW, map_index=3))},
     ],
 )
 def test_what_is_not_news(desk, changed):
-    """A lost log, a new fingerprint version, a new owner and a slower map index say nothing."""
+    """A lost log, a new fingerprint version, a lost owner and a slower map index say nothing."""
     desk.run(LOAD)
     assert desk.actions(replace(LOAD, **changed)) == ["none"]
 

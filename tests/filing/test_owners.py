@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import a_blocked, a_finding
+from tests.builders import DAY, a_blocked, a_finding
 from tests.filing.desk import Desk, settings_with
 from triage.filing import account_for
 from triage.model import Policy
@@ -16,6 +16,7 @@ ADA, BO, NOBODY = "ada@example.com", "bo@example.com", "nobody@example.com"
         ("Ada@Example.com", [ADA]),
         ("Mozilla/Data", [BO, ADA]),
         (f"airflow, @ada, {BO}, {ADA}", [ADA, BO]),
+        (f"Ada Lovelace <{ADA}>; {BO}", [ADA, BO]),
         ("@bo", []),
         ("", []),
     ],
@@ -93,3 +94,46 @@ def test_severity_follows_the_tier(flavour, chosen, severities):
     desk = Desk(flavour, bugzilla={"severities": chosen})
     desk.run(*(a_finding(f"dag_{n}.task", policy=Policy(tier=n)) for n in (1, 2, 3, None)))
     assert [bug.severity for bug in desk.bugs.values()] == severities
+
+
+def test_other_owners_are_told_too(desk):
+    desk.run(a_finding(owner="mozilla/data", also_tell=(BO, ADA)))
+    assert (desk.bugs[1].assigned_to, sorted(desk.bugs[1].cc)) == (BO, [ADA, BO])
+
+
+def test_a_rule_assigns_whatever_the_site_usually_does():
+    """The owner is still on CC."""
+    desk = Desk(bugzilla={"notify": "cc"})
+    desk.run(a_finding(policy=Policy(assign=BO)))
+    assert (desk.bugs[1].assigned_to, sorted(desk.bugs[1].cc)) == (BO, [ADA, BO])
+
+
+def test_an_owner_who_is_mapped_later_is_added_to_the_open_bug(any_desk):
+    """If they leave it, they are not put back."""
+    finding = a_finding(owner="mozilla/data")
+    any_desk.run(finding)
+    any_desk.configure(owners={"mozilla/data": BO})
+    assert any_desk.actions(finding) == ["comment"]
+    assert any_desk.bugs[1].cc == [BO]
+    any_desk.person_edits(1, cc={"remove": [BO]})
+    any_desk.wait(10 * DAY)
+    assert any_desk.actions(finding) == ["none"]
+
+
+def test_an_owner_whom_bugzilla_drops_in_silence_is_added_once_more(desk):
+    finding = a_finding(owner=f"{ADA}, {BO}")
+    for _ in range(10):
+        desk.run(finding)
+        desk.bugs[1].cc.clear()
+        desk.bugs[1].history.clear()
+        desk.wait(DAY)
+    assert len(desk.said(1)) == 2
+
+
+def test_a_public_owner_never_joins_a_confidential_bug(desk):
+    """Not even when a person marks their bug as its duplicate."""
+    secret = a_finding("private_pay.calc", owner=BO, policy=Policy(confidential=True))
+    desk.run(secret, a_finding())
+    desk.person_resolves(2, "DUPLICATE", dupe_of=1)
+    assert desk.actions(secret, a_finding()) == ["none", "none"]
+    assert ADA not in desk.bugs[1].cc

@@ -3,14 +3,16 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.builders import DAY, a_finding
-from triage.filing.record import Entry, Record, entry_for, format_record, parse_record
+from triage.filing.record import Checkpoint, Entry, Record, entry_for, format_record, parse_record
 from triage.model import Subject
 
 V1 = (Path(__file__).parent / "records/v1.txt").read_text().splitlines()
+V1_MORE = (Path(__file__).parent / "records/v1-more-words.txt").read_text().splitlines()
 NAMES = st.text("aZ9_.-/;=%() \n`é🔥", min_size=1)
 EIGHT = datetime(2026, 12, 30, 8, tzinfo=UTC)
 
@@ -48,6 +50,52 @@ def test_version_1_records_keep_their_meaning():
         Record(airflow="airflow", key="overflow-0123456789abcdef", waiting=("f2f077", "c")),
         Record(airflow="airflow", cleared="0123456789abcdef"),
     ]
+
+
+def test_the_words_that_were_added_to_version_1_keep_their_meaning():
+    causes = {"cause": "3:7a8f78f272", "other_causes": ("3:0b", "3:0c"), "incident": "a1-b2"}
+    assert list(map(parse_record, V1_MORE)) == [
+        Record(
+            airflow="airflow",
+            address=("0a1b2c3d", "4e5f6a7b"),
+            checkpoint=Checkpoint(EIGHT, (12, 15)),
+            told=("9f2c",),
+            key="incident-0123456789abcdef",
+            entries=(entry("task", "ingest", "load", see=(7, 8), reminded=True, **causes),),
+            escalated=True,
+        ),
+        Record(airflow="airflow", checkpoint=Checkpoint(EIGHT), gone=True),
+        Record(airflow="airflow", tried=EIGHT, retried="0123456789abcdef"),
+        Record(airflow="airflow", entries=(entry("task", "ingest", "load", owner="ada"),)),
+    ]
+
+
+def test_a_long_record_is_packed_and_read_whole():
+    entries = tuple(entry("task", "ingest", f"load_{n}", owner="ada") for n in range(500))
+    line = format_record(Record(airflow="airflow", entries=entries))
+    assert len(line) < 4000
+    assert parse_record(line).entries == entries
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("airflow=airflow", "airflow=prod/eu"),
+        ("airflow=airflow", "airflow=airflow packed=zz packed=é checked=soon unsettled=x.²"),
+        ("checked=20261230T080000Z", "checked=99991231T235959Z"),
+        ("task/ingest/load", "task/ingest"),
+        ("runs=20261230T080000Z", "runs=00010101T000000Z..99991231T235959Z"),
+        (";tries=1", ";tries=many;see=all"),
+    ],
+)
+def test_an_edited_record_crashes_nothing(desk, old, new):
+    """The failure is still in an open bug."""
+    desk.run(a_finding())
+    description = desk.bugs[1].comments[0]
+    assert old in description.text
+    description.text = description.text.replace(old, new)
+    done = desk.run(a_finding())
+    assert (done.problems, done.decisions[0].bug.resolution) == ((), "")
 
 
 def test_a_groups_key_never_changes(desk):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.builders import DAY, HOUR, a_finding, a_subject
+from tests.filing.desk import Desk
 from triage.model import Recovery, Subject
 
 LOAD, SORT = a_finding(), a_finding("ingest.sort")
@@ -16,7 +17,7 @@ def relapse(desk):
     assert desk.actions(a_finding(failed=[desk.now])) == ["reopen"]
 
 
-@pytest.mark.parametrize("seen", ["succeeded", "skipped", "no longer exists"])
+@pytest.mark.parametrize("seen", ["succeeded", "skipped"])
 def test_an_untouched_bug_is_resolved(any_desk, seen):
     """The comment says what was seen."""
     any_desk.run(LOAD)
@@ -32,10 +33,11 @@ def test_an_untouched_bug_is_resolved(any_desk, seen):
         ({"comment": {"body": "Between us.", "is_private": True}}, "comment"),
         ({"assigned_to": "bo@example.com"}, "comment"),
         ({"cc": {"add": ["bo@example.com"]}}, "resolve"),
+        ({"priority": "High", "severity": "S2", "whiteboard": "[q3]"}, "resolve"),
     ],
 )
 def test_a_bug_that_people_worked_on_is_theirs_to_close(desk, edit, action):
-    """Following a bug is not working on it."""
+    """Following or sorting a bug is not working on it."""
     desk.run(LOAD)
     desk.wait(DAY)
     desk.person_edits(1, **edit)
@@ -56,7 +58,7 @@ def test_a_bug_that_a_person_reopens_stays_open(desk):
     "doubt",
     [
         {"recovered": RECOVERED},
-        {"recovered": [*RECOVERED, "ingest.sort"], "gaps": ("a page was lost",)},
+        {"recovered": [*RECOVERED, "ingest.sort"], "uncertain": {SORT.subject}},
         {"recovered": [*RECOVERED, "ingest.sort"], "selected": lambda dag_id, owner: owner == "bo"},
     ],
 )
@@ -121,3 +123,57 @@ def test_a_components_heartbeat_does_not_keep_its_bug_open(desk):
     assert desk.actions(stopped) == ["reopen"]
     desk.wait(7 * DAY)
     assert desk.actions(recovered=healthy()) == ["resolve"]
+
+
+def test_a_gap_holds_back_only_the_bugs_that_rest_on_it(desk):
+    other = a_finding("rollup.sum")
+    desk.run(LOAD, other)
+    partial = {"gaps": ("no log",), "uncertain": {other.subject}}
+    desk.run(recovered=[*RECOVERED, "rollup.sum"], **partial)
+    assert [bug.is_open for bug in desk.bugs.values()] == [False, True]
+
+
+GONE = {LOAD.subject: Recovery(seen="no longer exists")}
+
+
+def test_what_is_no_longer_listed_is_said_once_and_resolved_after_a_week(any_desk):
+    any_desk.run(LOAD)
+    days = []
+    for _ in range(8):
+        any_desk.wait(DAY)
+        days += [(each.action, each.status) for each in any_desk.run(recovered=GONE).decisions]
+    assert days == [("comment", "gone"), *[("none", "gone")] * 6, ("resolve", "recovered")]
+
+
+def test_a_dag_that_comes_back_red_starts_its_week_anew(desk):
+    desk.run(LOAD)
+    desk.run(recovered=GONE)
+    desk.wait(DAY)
+    assert [each.news for each in desk.run(LOAD).decisions] == ["returned"]
+    desk.wait(10 * DAY)
+    assert desk.actions(recovered=GONE) == ["comment"]
+    assert desk.bugs[1].is_open
+
+
+def test_a_bug_that_the_bot_resolved_reopens_if_its_runs_are_red(desk):
+    """Nothing has failed since: it is the very run that was recorded."""
+    desk.run(LOAD)
+    desk.run(recovered=RECOVERED)
+    desk.wait(DAY)
+    assert desk.actions(LOAD) == ["reopen"]
+
+
+def test_a_slow_run_does_not_undo_what_a_later_one_saw(desk):
+    desk.run(LOAD)
+    slow = desk.plan(a_finding(paused=True))
+    desk.wait(HOUR)
+    desk.run(recovered=RECOVERED)
+    assert not desk.apply(slow).writes
+
+
+def test_the_bot_withdraws_its_own_needinfo():
+    desk = Desk(bugzilla={"notify": "needinfo"})
+    desk.run(LOAD, a_finding("rollup.sum", owner="nobody"))
+    desk.person_edits(2, flags=[{"name": "needinfo", "status": "?", "requestee": "bo@example.com"}])
+    assert desk.actions(recovered=[*RECOVERED, "rollup.sum"]) == ["resolve", "resolve"]
+    assert [len(bug.flags) for bug in desk.bugs.values()] == [0, 1]

@@ -10,6 +10,7 @@ from triage.bugzilla.bugs import (
     Comment,
     NewBug,
     Notify,
+    Update,
 )
 from triage.bugzilla.client import Bugzilla, connect, connect_to_read
 
@@ -24,6 +25,7 @@ __all__ = [
     "NewBug",
     "Notify",
     "Refusal",
+    "Update",
     "connect",
     "connect_to_read",
     "queries",

@@ -48,7 +48,8 @@ class Api:
     def __init__(self, http: Http, api_key: str) -> None:
         self._http = http
         self._key = api_key
-        self._key_header = {"X-BUGZILLA-API-KEY": api_key}
+        self.has_key = bool(api_key)
+        self._key_header = {"X-BUGZILLA-API-KEY": api_key} if api_key else {}
         self._rest = "/rest"
 
     @cached_property
@@ -76,7 +77,8 @@ class Api:
                 first, *others = params["ids"]
                 path, params = path.format(ids=first), params | {"ids": others}
             return self._get(path, params, part)
-        envelope = {"method": method, "id": 1, "params": [params | {"Bugzilla_api_key": self._key}]}
+        login = {"Bugzilla_api_key": self._key} if self._key else {}
+        envelope = {"method": method, "id": 1, "params": [params | login]}
 
         def result(reply: Reply) -> Any:
             if reply.status in (403, 404, 405):
@@ -141,12 +143,14 @@ class Api:
         server, message = self._http.server, self._without_key(said)
         if code in (Code.WRONG_KEY, Code.ACCOUNT_DISABLED):
             return LoginError(f"{server} refused bugzilla.api_key: {message}", status=status)
+        if code == Code.LOGIN_NEEDED and not self._key:
+            message = "it must be given a key, so set bugzilla.api_key to one of your own"
         if code == Code.SERVER_EXCEPTION or code < 0:  # Negative codes are its own faults.
             return TransientError(f"{server} had an internal error {message}".strip())
         return Refusal(f"{server} says: {message} (code {code})", status=status, code=code)
 
     def _without_key(self, message: str) -> str:
         """Return one short line without the key, of which an error can quote any part."""
-        line = " ".join(message.replace(self._key, "[key]").split())
+        line = " ".join((message.replace(self._key, "[key]") if self._key else message).split())
         line = re.sub(r"\w{5,}", lambda word: "[key]" if word[0] in self._key else word[0], line)
         return shorten(line, 300)

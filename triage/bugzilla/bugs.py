@@ -13,6 +13,7 @@ LONGEST_COMMENT = 65_535
 BUG_FIELDS = [
     *("id", "summary", "product", "component", "status", "resolution", "dupe_of", "whiteboard"),
     *("alias", "groups", "type", "creator", "assigned_to", "creation_time", "last_change_time"),
+    *("cc", "flags"),
 ]
 COMMENT_FIELDS = ["creator", "creation_time", "text"]
 
@@ -41,6 +42,24 @@ class Change:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Needinfo:
+    """A question that waits for its answer, on BMO."""
+
+    id: int
+    asked_by: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Update:
+    """A comment, and what changes along with it."""
+
+    comment: str
+    cc: tuple[str, ...] = ()
+    needinfo: str | None = None  # The account to ask.
+    withdrawn: tuple[Needinfo, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Bug:
     """A bug. A search gives it with no comments or history, and `is_read` false."""
 
@@ -57,6 +76,8 @@ class Bug:
     is_request: bool = False  # Marked as an enhancement, where Bugzilla has such a type.
     creator: str
     assignee: str
+    cc: tuple[str, ...] = ()
+    needinfos: tuple[Needinfo, ...] = ()
     created: datetime
     changed: datetime
     is_read: bool = False
@@ -76,6 +97,16 @@ class Bug:
         """When a closed bug got its resolution. One that was filed closed has no such edit."""
         edits = (change.at for change in self.history if change.field == "resolution")
         return max(edits, default=self.created if self.is_read else self.changed)
+
+    @property
+    def resolved_by(self) -> str | None:
+        authors = [change.author for change in self.history if change.field == "resolution"]
+        return None if self.is_open else authors[-1] if authors else self.creator
+
+    def ever_removed(self, field: str) -> set[str]:
+        """Return the values that were at some time taken out of a list, such as `cc`."""
+        removed = (change.removed for change in self.history if change.field == field)
+        return {value for text in removed for value in text.lower().replace(",", " ").split()}
 
     @property
     def reopened(self) -> datetime | None:
@@ -98,6 +129,7 @@ class NewBug:
     alias: str
     groups: tuple[str, ...] = ()
     tier: int | None = None
+    url: str = ""
     recipients: tuple[str, ...] = ()  # All get a CC. The first is also assigned or asked.
     notify: Notify = "cc"
 
@@ -118,6 +150,12 @@ def parse_bug(data: Json) -> Bug:
         is_request=data.get("type") == "enhancement",
         creator=data["creator"].lower(),
         assignee=data["assigned_to"].lower(),
+        cc=tuple(sorted(account.lower() for account in data.get("cc") or ())),
+        needinfos=tuple(
+            Needinfo(id=flag["id"], asked_by=flag["setter"].lower())
+            for flag in data.get("flags") or ()
+            if (flag["name"], flag["status"]) == ("needinfo", "?")
+        ),
         created=_time(data["creation_time"]),
         changed=_time(data["last_change_time"]),
     )

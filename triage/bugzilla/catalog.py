@@ -29,6 +29,7 @@ class Catalog:
             "version": self._version(bug.product),
             "type": "defect" if self._api.is_bmo else None,
             "severity": self._severity(None),
+            "url": bug.url,
             **self._settings.fields,
             "product": bug.product,
             "component": bug.component,

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -15,6 +15,7 @@ from triage.bugzilla.bugs import (
     COMMENT_FIELDS,
     Bug,
     NewBug,
+    Update,
     parse_bug,
     with_comments_and_history,
 )
@@ -37,7 +38,7 @@ def connect(settings: Settings, *, needs_component: bool = True) -> "Bugzilla":
     """Check the settings and set up a client. No request is made yet."""
     place = ("product", "component") if needs_component else ()
     require(settings, "bugzilla", "url", "login", "api_key", *place)
-    return _client(settings)
+    return _client(settings, is_for_writing=True)
 
 
 def connect_to_read(settings: Settings) -> AbstractContextManager["Bugzilla | None"]:
@@ -48,7 +49,7 @@ def connect_to_read(settings: Settings) -> AbstractContextManager["Bugzilla | No
     return _client(settings) if site.url and site.login else nullcontext()
 
 
-def _client(settings: Settings) -> "Bugzilla":
+def _client(settings: Settings, *, is_for_writing: bool = False) -> "Bugzilla":
     site = settings.bugzilla
     assert site.url and site.login
     address = urlsplit(site.url)
@@ -59,15 +60,19 @@ def _client(settings: Settings) -> "Bugzilla":
         ca_file=site.ca_file,
     )
     api = Api(http, site.api_key.get_secret_value() if site.api_key else "")
-    return Bugzilla(http, api, Catalog(api, site), site.login)
+    return Bugzilla(http, api, Catalog(api, site), site.login, is_for_writing=is_for_writing)
 
 
 class Bugzilla:
-    def __init__(self, http: Http, api: Api, catalog: Catalog, login: str) -> None:
+    def __init__(
+        self, http: Http, api: Api, catalog: Catalog, login: str, *, is_for_writing: bool = True
+    ) -> None:
         self.http = http
         self.api = api
         self.catalog = catalog
+        self.is_for_writing = is_for_writing
         self._login = login
+        self.login = login.lower()  # The bot's account, whoever's key this client has.
 
     def __enter__(self) -> Self:
         return self
@@ -79,20 +84,30 @@ class Bugzilla:
         return f"{self.http.base_url}/show_bug.cgi?id={bug_id}"
 
     @cached_property
-    def account(self) -> str:
-        """The bot's account in lower case, once Bugzilla has confirmed that the key is for it.
-
-        A search that is not logged in succeeds, but misses every restricted bug.
-        """
+    def is_the_bot(self) -> bool:
+        """Say whether Bugzilla confirms that the key is that of the bot's account."""
+        if not self.api.has_key:
+            return False
         if self._is_logged_in_as(self._login):
-            return self._login.lower()
+            return True
         try:  # Bugzilla compares letter case here and nowhere else.
             spellings = self.accounts([self._login], as_spelled_there=True) - {self._login}
         except Refusal:
             spellings = set()
-        if any(map(self._is_logged_in_as, spellings)):
-            return self._login.lower()
-        raise LoginError(
+        return any(map(self._is_logged_in_as, spellings))
+
+    @property
+    def account(self) -> str:
+        """Return the bot's account, or raise unless the key is its own.
+
+        A search with another key, or none, succeeds but misses restricted bugs.
+        """
+        if self.is_the_bot:
+            return self.login
+        raise self.wrong_key()
+
+    def wrong_key(self) -> LoginError:
+        return LoginError(
             f"{self.http.server} does not take bugzilla.api_key as the key of {self._login}: "
             "check bugzilla.login"
         )
@@ -117,6 +132,8 @@ class Bugzilla:
     def accounts(self, emails: Iterable[str], *, as_spelled_there: bool = False) -> set[str]:
         """Return those of the addresses that have an account which can log in."""
         asked = set(emails)
+        if not self.api.has_key:  # Bugzilla does not tell strangers who has an account.
+            return asked
         usable = {
             user["name"].lower(): user["name"]
             for batch in batches(sorted(email for email in asked if email), "match")
@@ -187,37 +204,39 @@ class Bugzilla:
 
     def may_be_stale(self, bug: Bug, now: datetime) -> bool:
         """Whether `get` may have missed its newest comments. BMO gives them from the primary."""
-        lacks_our_description = not bug.comments and bug.creator == self._login.lower()
+        lacks_our_description = not bug.comments and bug.creator == self.login
         is_fresh = now - bug.changed < _LONGEST_LAG or lacks_our_description
         return bug.has_unseen_change and is_fresh and not self.api.is_bmo
 
     def create(self, bug: NewBug) -> int:
         return int(self.api.write("POST", "/bug", self.catalog.fields_of(bug), "id"))
 
-    def comment(self, bug: Bug, text: str, cc: Sequence[str] = ()) -> None:
-        if cc:
-            self._update(bug, {"comment": {"body": text}, "cc": {"add": list(cc)}})
+    def comment(self, bug: Bug, update: Update | str) -> None:
+        fields = _fields_of(update)
+        if len(fields) > 1:
+            self._update(bug, fields)
         else:
+            text = fields["comment"]["body"]
             self.api.write("POST", f"/bug/{bug.id}/comment", {"comment": text}, "id")
 
-    def reopen(self, bug: Bug, text: str) -> bool:
+    def reopen(self, bug: Bug, update: Update | str) -> bool:
         """Reopen it with a comment. False if a person's edit came first, and was kept."""
         try:
-            return self._move(bug, text, {"status": self.catalog.status_to_reopen(bug.status)})
+            return self._move(bug, update, {"status": self.catalog.status_to_reopen(bug.status)})
         except Refusal as refusal:
             if refusal.code != Code.BAD_TRANSITION:
                 raise
         # This is all that an account without canconfirm may do with a bug that was never confirmed.
-        return self._move(bug, text, {"status": "UNCONFIRMED"})
+        return self._move(bug, update, {"status": "UNCONFIRMED"})
 
-    def resolve(self, bug: Bug, text: str) -> bool:
+    def resolve(self, bug: Bug, update: Update | str) -> bool:
         """Resolve it with a comment. False if a person's edit came first, and was kept."""
         # On BMO a reporter may choose this resolution without any privilege, unlike FIXED.
-        return self._move(bug, text, {"status": "RESOLVED", "resolution": "WORKSFORME"})
+        return self._move(bug, update, {"status": "RESOLVED", "resolution": "WORKSFORME"})
 
-    def _move(self, bug: Bug, text: str, fields: Json) -> bool:
+    def _move(self, bug: Bug, update: Update | str, fields: Json) -> bool:
         """Bugzilla has no mid-air check, but it does say what an edit overwrote."""
-        changes = self._update(bug, fields | {"comment": {"body": text}})
+        changes = self._update(bug, fields | _fields_of(update))
         removed = {name: change["removed"] for name, change in changes.items()}
         if not removed.get("resolution") or removed["resolution"] == bug.resolution:
             return True
@@ -232,3 +251,17 @@ class Bugzilla:
 
     def _is_logged_in_as(self, login: str) -> bool:
         return bool(self.api.read("User.valid_login", "/valid_login", {"login": login}, None))
+
+
+def _fields_of(update: Update | str) -> Json:
+    if isinstance(update, str):
+        update = Update(comment=update)
+    flags: list[Json] = [{"id": needinfo.id, "status": "X"} for needinfo in update.withdrawn]
+    if update.needinfo:
+        flags.append({"name": "needinfo", "status": "?", "requestee": update.needinfo})
+    fields = {
+        "comment": {"body": update.comment},
+        "cc": update.cc and {"add": list(update.cc)},
+        "flags": flags,
+    }
+    return {name: value for name, value in fields.items() if value}

@@ -33,6 +33,17 @@ def commented_on_by(account: str, *, recent: datetime, unless: Iterable[str]) ->
     return [Term("commenter", "equals", account), _open_or_changed_since(recent, kept)]
 
 
+def resolved_since(account: str, resolutions: Iterable[str], since: datetime | None) -> Query:
+    """Find what the account commented on that has such a resolution, and changed since then."""
+    resolved = Term("resolution", "anyexact", ",".join(resolutions))
+    changed = [_changed_since(since)] if since else []
+    return [Term("commenter", "equals", account), resolved, *changed]
+
+
+def numbered(ids: Iterable[int]) -> Query:
+    return [Term("bug_id", "anyexact", ",".join(map(str, ids)))]
+
+
 def titled(products: Iterable[str], words: Iterable[str], tag: str, *, recent: datetime) -> Query:
     """Find open or recent bugs with one of the words in their summary, or with the tag."""
     in_summary = Term("short_desc", "anywordssubstr", " ".join(words))
@@ -51,11 +62,14 @@ def aliased(fragments: Iterable[str]) -> Query:
     return [Term("alias", "anywordssubstr", " ".join(fragments))]
 
 
-def _open_or_changed_since(moment: datetime, *others: Term) -> AnyOf:
+def _changed_since(moment: datetime) -> Term:
     # It sends a date alone, since stock Bugzilla reads times in its own zone.
-    changed = Term("delta_ts", "greaterthaneq", f"{moment.astimezone(UTC):%Y-%m-%d}")
+    return Term("delta_ts", "greaterthaneq", f"{moment.astimezone(UTC):%Y-%m-%d}")
+
+
+def _open_or_changed_since(moment: datetime, *others: Term) -> AnyOf:
     # With `equals`, stock Bugzilla would look for the dashes themselves.
-    return AnyOf((Term("resolution", "anyexact", "---"), changed, *others))
+    return AnyOf((Term("resolution", "anyexact", "---"), _changed_since(moment), *others))
 
 
 def as_params(query: Query) -> dict[str, str]:

@@ -1,23 +1,28 @@
 """Makes a plan's writes one by one, each after a fresh read of its bug.
 
-The plan is drafted again after every read and every write. So a bug that somebody has just closed,
-or an alias that another run has just taken, needs no rule of its own.
+A write whose bug is not as the plan saw it is put off, and after each round of writes the plan is
+drafted again. So a bug that somebody has just closed, or an alias that another run has just taken,
+needs no rule of its own, and a few rounds do for any number of bugs.
 """
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
-from triage.bugzilla import Bug, Bugzilla, Code, Comment, NewBug, Refusal, queries
+from triage.bugzilla import Bug, Bugzilla, Code, Comment, NewBug, Refusal, Update, queries
 from triage.errors import LimitError, LoginError, ServerError, TransientError
 from triage.filing.decisions import Decision, Wording, Write
-from triage.filing.known import FIXED, KnownBug, read_matches
+from triage.filing.known import FIXED, KnownBug, KnownBugs
 from triage.filing.owners import read_accounts
-from triage.filing.plan import Plan, completed, draft
+from triage.filing.plan import Plan, draft
+from triage.filing.reading import read_matches
+from triage.filing.writes import completed
 from triage.http import retry_write
 from triage.model import Message, Subject
 
+MOST_SURPRISES = 20  # Times that one write may be put off, as by each hidden bug with its key.
 GIVE_UP_AFTER = 3  # Writes in a row that Bugzilla never answered properly.
 # How Bugzilla refuses an account that is gone, or that cannot or will not take a needinfo.
 _ABOUT_RECIPIENTS = (Code.NO_SUCH_OBJECT, Code.UNKNOWN_CC, Code.OTHER)
@@ -32,96 +37,171 @@ def apply_plan(
     bugzilla: Bugzilla,
     wording: Wording,
     should_stop: Callable[[], bool] = lambda: False,
+    on_write: Callable[[Write], None] = lambda write: None,
 ) -> Plan:
     """Return the plan as it turned out: its `writes` are those that were made."""
-    return _Applier(plan, bugzilla, wording).run(should_stop) if plan.writes else plan
+    if not plan.context.known.sees_all:
+        raise bugzilla.wrong_key()
+    return _Applier(plan, bugzilla, wording, should_stop, on_write).run() if plan.writes else plan
 
 
 class _Applier:
-    def __init__(self, plan: Plan, bugzilla: Bugzilla, wording: Wording) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        bugzilla: Bugzilla,
+        wording: Wording,
+        should_stop: Callable[[], bool],
+        on_write: Callable[[Write], None],
+    ) -> None:
         self.bugzilla = bugzilla
         self.wording = wording
-        self.context = plan.context
+        self.should_stop = should_stop
+        self.on_write = on_write
+        self.context = plan.context  # It changes only between rounds.
         self.now = plan.diagnosis.now
-        self.planned = plan.decisions
+        self.plan = plan
         self.settled: dict[Subject, Decision] = {}
         self.made: list[Write] = []
         self.problems = list(plan.problems)
-        self.just_read: int | None = None
+        self.learned: dict[int, KnownBug] = {}  # Bugs that this round has read or written.
+        self.hidden_aliases: set[str] = set()
+        self.surprises: Counter[int | str] = Counter()
         self.finished: set[int | str] = set()  # Bugs and keys that get no further write.
+        self.said: set[object] = set()  # Nothing is said twice, whatever Bugzilla's clock shows.
         self.changed_unclearly: set[int | str] = set()
         self.counted: set[str] = set()  # Keys that count against `max_new_bugs`.
         self.unanswered_in_a_row = 0
+        self.halt: Message | None = None
 
-    def run(self, should_stop: Callable[[], bool]) -> Plan:
-        halt = None
+    def run(self) -> Plan:
         while True:
             latest = draft(self.context)
-            writes = [write for write in latest.writes if _target(write) not in self.finished]
+            writes = [
+                write
+                for write in latest.writes
+                if _target(write) not in self.finished
+                and not (write.findings and _gist(write) <= self.said)
+            ]
             if not writes:
                 break
-            if halt := halt or (Message("filing.told_to_stop") if should_stop() else None):
-                self.problems.append(Message("filing.halted", reason=halt, writes=len(writes)))
+            if self.halt:
+                self.problems.append(Message("filing.halted", reason=self.halt, writes=len(writes)))
                 for write in writes:
-                    self._give_up(write, Message("decision.halted", reason=halt))
+                    self._give_up(write, Message("decision.halted", reason=self.halt))
                 break
-            try:
-                self._advance(writes[0])
-            except (LoginError, LimitError) as error:
-                halt = Message("filing.error", error=str(error))
-            except ServerError as error:
-                self._failed(writes[0], error)
-                if self.unanswered_in_a_row >= GIVE_UP_AFTER:
-                    halt = Message("filing.keeps_failing", server=self.bugzilla.http.server)
+            self._round(writes)
         final = {decision.subject: decision for decision in latest.decisions} | self.settled
         # A recovery drops out of the draft if its bug no longer records it as broken.
         changed = Message("decision.bug_changed")
         return Plan(
             decisions=tuple(
-                final.get(d.subject) or replace(d, action="none", why=changed) for d in self.planned
+                final.get(d.subject) or replace(d, action="none", why=changed)
+                for d in self.plan.decisions
             ),
             writes=tuple(self.made),
-            problems=tuple(self.problems),
+            problems=tuple(dict.fromkeys([*self.problems, *latest.problems])),
+            warnings=latest.warnings,
             context=self.context,
         )
 
-    def _advance(self, write: Write) -> None:
-        """Read the write's bug or, if that has just been done, send the write."""
-        if write.known and self.just_read != write.known.id:
+    def _round(self, writes: Sequence[Write]) -> None:
+        """Try each write once, and then take in what was learned."""
+        self._read_more(lambda: read_accounts(self.bugzilla, writes, self.context))
+        is_as_planned = True
+        filed: set[Subject] = set()
+        for write in writes:
+            if not self.halt and self.should_stop():
+                self.halt = Message("filing.told_to_stop")
+            if self.halt:
+                break
+            # Closings count on the writes before them, and a link needs the other bug's number.
+            needs_a_link = any(not filed.isdisjoint(f.same_cause_as) for f in write.findings)
+            if needs_a_link or not (is_as_planned or write.broken):
+                continue
+            was_made = self._attempt(write)
+            is_as_planned &= was_made or not write.broken
+            if was_made and write.action == "file":
+                filed.update(write.subjects)
+        bugs = [known.bug for known in self.learned.values()]
+        known = self.context.known.including(bugs)
+        self.context = replace(
+            self.context,
+            known=replace(known, hidden_aliases=frozenset(self.hidden_aliases)),
+            done=frozenset(self.settled),
+            new_bugs_left=self.plan.context.new_bugs_left - len(self.counted),
+        )
+        duplicates = [known for known in self.learned.values() if known.bug.duplicate_of]
+        subjects = [subject for known in duplicates for subject in known.histories]
+        self._read_more(lambda: read_matches(self.bugzilla, self.context.known, subjects))
+        self.learned.clear()
+
+    def _read_more(self, read: Callable[[], KnownBugs]) -> None:
+        try:
+            self.context = self.context if self.halt else replace(self.context, known=read())
+        except (ServerError, LimitError) as error:
+            self.halt = Message("filing.error", error=str(error))
+
+    def _attempt(self, write: Write) -> bool:
+        """Say whether the write was made."""
+        try:
+            return self._make(write)
+        except (LoginError, LimitError) as error:
+            self.halt = Message("filing.error", error=str(error))
+        except ServerError as error:
+            self._failed(write, error)
+            if self.unanswered_in_a_row >= GIVE_UP_AFTER:
+                self.halt = Message("filing.keeps_failing", server=self.bugzilla.http.server)
+        return False
+
+    def _make(self, write: Write) -> bool:
+        if write.known:
             if not (fresh := self.bugzilla.get(write.known.id)):
                 raise ServerError("it no longer exists")
-            self._reconsider(write, fresh)
-            return
-        self.just_read = None
-        known = read_accounts(self.bugzilla, [write], self.context)
-        self.context = replace(self.context, known=known)
+            if fresh != write.known.bug or self.bugzilla.may_be_stale(fresh, self.now):
+                self._put_off(write, fresh)
+                return False
         write = next(completed(write, self.context, self.wording))
         try:
             made, bug = retry_write(
                 lambda: self._send(write), lambda error: self._look_again(write, error)
             )
         except Refusal as refusal:
-            holder = self.bugzilla.get(write.alias) if refusal.code == Code.ALIAS_TAKEN else None
-            if holder is None or write.alias not in map(str.lower, holder.aliases):
+            if write.known or refusal.code not in (Code.ALIAS_TAKEN, Code.HIDDEN_BUG):
                 raise
-            made, bug = None, holder
+            self._put_off(write, self._holder_of(write.alias, refusal))
+            return False
         if made:
             self._succeeded(made, bug)
         else:
-            self._reconsider(write, bug)
+            self._put_off(write, bug)
+        return made is not None
+
+    def _holder_of(self, alias: str, refusal: Refusal) -> Bug | None:
+        """Return the bug that has the alias, or None if it is hidden from the bot."""
+        try:
+            holder = self.bugzilla.get(alias)
+        except Refusal as hidden:
+            if hidden.code != Code.HIDDEN_BUG:
+                raise
+            # It may have been closed long ago, so it must not stand in the way of a new bug.
+            self.hidden_aliases.add(alias)
+            return None
+        if holder is None or alias not in map(str.lower, holder.aliases):
+            raise refusal
+        return holder
 
     def _send(self, write: Write) -> tuple[Write | None, Bug]:
         """Return the write as it was made, and its bug. No owner's account can lose a bug."""
         try:
             bug_id = _request(self.bugzilla, write)
         except Refusal as refusal:
-            if refusal.code not in _ABOUT_RECIPIENTS or not write.recipients:
+            plainer = _plainer(write) if refusal.code in _ABOUT_RECIPIENTS else None
+            if plainer is None:
                 raise
-            if write.notify != "cc":
-                return self._send(replace(write, notify="cc"))
-            return self._send(replace(write, recipients=()))
+            return self._send(plainer)
         before = write.known.bug if write.known else None
-        bug = _as_written(write, bug_id, before, self.bugzilla.account, self.now)
+        bug = _as_written(write, bug_id, before, self.bugzilla.login, self.now)
         if write.action in ("file", "reopen"):  # Bugzilla chose its status, and maybe its assignee.
             with suppress(ServerError, LimitError):
                 real = self.bugzilla.get(bug_id, whole=False) or bug
@@ -130,7 +210,7 @@ class _Applier:
 
     def _look_again(self, write: Write, error: TransientError) -> tuple[Write | None, Bug] | None:
         """After a lost reply, return the bug and the write if it was made, or None to resend."""
-        account, before = self.bugzilla.account, write.known.bug if write.known else None
+        account, before = self.bugzilla.login, write.known.bug if write.known else None
         if not (bug := self._find_bug_of(write)):
             return None
         if before is None and not bug.comments:  # It is too new for the read replica.
@@ -153,44 +233,45 @@ class _Applier:
         if bug := bugzilla.get(write.bug_id or write.alias):
             return bug
         # A site can switch aliases off, and BMO then drops them in silence.
-        recent = queries.commented_on_by(bugzilla.account, recent=self.now, unless=FIXED)
+        recent = queries.commented_on_by(bugzilla.login, recent=self.now, unless=FIXED)
         alike = [b for b in bugzilla.search(recent) if b.is_open and b.summary == write.summary]
-        return next((b for b in bugzilla.read(alike) if _copies(write, b, bugzilla.account)), None)
+        return next((b for b in bugzilla.read(alike) if _copies(write, b, bugzilla.login)), None)
 
-    def _reconsider(self, write: Write, bug: Bug) -> None:
-        """Take in a bug that has just been read, for the next draft to decide on."""
-        if bug.is_open:  # If another run filed it, it counts against this run's limit too.
+    def _put_off(self, write: Write, bug: Bug | None) -> None:
+        """Take in a bug that is not as the plan saw it, for the next draft to decide on."""
+        self.surprises[_target(write)] += 1
+        if bug and bug.is_open:  # If another run filed it, it counts against this run's limit too.
             self._count(write)
-        known = self._learn(bug)
-        if self.bugzilla.may_be_stale(bug, self.now):
+        known = self._learn(bug) if bug else None
+        if bug and self.bugzilla.may_be_stale(bug, self.now):
             self._give_up(write, Message("decision.bug_is_stale", bug=bug.id), known)
-            return
-        subjects = [decision.subject for decision in write.broken if bug.duplicate_of]
-        matches = read_matches(self.bugzilla, self.context.known, subjects)
-        self.context = replace(self.context, known=matches)
-        self.just_read = bug.id
+        elif self.surprises[_target(write)] > MOST_SURPRISES:
+            raise ServerError("Bugzilla changes each time that it is read")
 
     def _succeeded(self, write: Write, bug: Bug) -> None:
         self.unanswered_in_a_row = 0
         self._count(write)
         known = self._learn(bug)
         self.made.append(replace(write, known=known))
-        if not write.broken:
+        self.on_write(self.made[-1])
+        self.said |= _gist(write)
+        if not write.findings:
             self.finished.update([_target(write), bug.id])
         # Findings that did not fit in the record stay pending, and get a further comment.
-        recorded = write.broken[: len(write.record.entries)]
-        self._settle(replace(d, known=known) for d in (*recorded, *write.recovered))
+        self._settle(
+            replace(d, known=known) for d in (*write.broken, *write.recovered, *write.gone)
+        )
 
     def _failed(self, write: Write, error: ServerError) -> None:
         is_unanswered = isinstance(error, TransientError)
         self.unanswered_in_a_row = self.unanswered_in_a_row + 1 if is_unanswered else 0
-        is_hidden = isinstance(error, Refusal) and error.code == Code.HIDDEN_BUG
+        is_confidential = any(map(self.context.confidentiality.covers, write.findings))
         problem = Message(
             "filing.write_failed",
             action=write.action,
             bug=write.bug_id,
             title=write.broken[0].subject.title if write.broken else None,
-            alias_is_hidden=is_hidden and not write.known,
+            is_confidential=is_confidential,
             error=str(error),
         )
         if not isinstance(error, _Overtaken):
@@ -205,22 +286,35 @@ class _Applier:
             replace(
                 d, action="none", status=d.status if known else "not_filed", why=why, known=known
             )
-            for d in (*write.broken, *write.recovered)
+            for d in (*write.broken, *write.recovered, *write.gone)
         )
 
     def _settle(self, decisions: Iterable[Decision]) -> None:
-        self.settled |= {decision.subject: decision for decision in decisions}
-        self.context = replace(self.context, done=frozenset(self.settled))
+        for decision in decisions:
+            self.settled.setdefault(decision.subject, decision)
 
     def _count(self, write: Write) -> None:
         """Count a new bug against `max_new_bugs`, once. The overflow bug is free."""
-        if not write.known and not write.is_overflow and write.key not in self.counted:
+        if not write.known and not write.is_overflow:
             self.counted.add(write.key)
-            self.context = replace(self.context, new_bugs_left=self.context.new_bugs_left - 1)
 
     def _learn(self, bug: Bug) -> KnownBug:
-        self.context = replace(self.context, known=self.context.known.including([bug]))
-        return self.context.known.bugs[bug.id]
+        self.learned[bug.id] = self.context.known.understand(bug)
+        return self.learned[bug.id]
+
+
+def _plainer(write: Write) -> Write | None:
+    """Return the write with less that Bugzilla could refuse for an account's sake, if it can be."""
+    if write.escalation and write.escalation.by_needinfo:
+        return replace(write, escalation=replace(write.escalation, by_needinfo=False))
+    if write.recipients and write.notify != "cc":
+        return replace(write, notify="cc")
+    return replace(write, recipients=()) if write.recipients else None
+
+
+def _gist(write: Write) -> set[object]:
+    waiting = (finding.subject for findings in write.waiting for finding in findings)
+    return {*waiting, *((d.subject, d.same_cause_bugs) for d in write.broken)}
 
 
 def _target(write: Write) -> int | str:
@@ -239,14 +333,22 @@ def _request(bugzilla: Bugzilla, write: Write) -> int:
                 alias=write.alias,
                 groups=write.groups,
                 tier=write.tier,
+                url=write.url,
                 recipients=write.recipients,
                 notify=write.notify,
             )
         )
-    bug = write.known.bug
+    bug, escalation = write.known.bug, write.escalation
+    own_needinfos = tuple(n for n in bug.needinfos if n.asked_by == bugzilla.login)
+    update = Update(
+        comment=write.body,
+        cc=write.recipients,
+        needinfo=escalation.asked if escalation and escalation.by_needinfo else None,
+        withdrawn=own_needinfos if write.record.recovered else (),
+    )
     if write.action == "comment":
-        bugzilla.comment(bug, write.body, write.recipients)
-    elif not (bugzilla.resolve if write.action == "resolve" else bugzilla.reopen)(bug, write.body):
+        bugzilla.comment(bug, update)
+    elif not (bugzilla.resolve if write.action == "resolve" else bugzilla.reopen)(bug, update):
         raise _Overtaken(f"somebody resolved bug {bug.id} at the same moment, and that stands")
     return bug.id
 

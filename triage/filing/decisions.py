@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 from triage.bugzilla import Notify
 from triage.filing.confidentiality import Confidentiality
 from triage.filing.known import INCIDENT, OUTAGE, OVERFLOW, BugSummary, KnownBug, KnownBugs
-from triage.filing.record import Record
+from triage.filing.record import Checkpoint, Record
 from triage.model import Cause, Diagnosis, Finding, Incident, Message, Recovery, Subject
 from triage.settings import Settings
 
@@ -45,6 +45,14 @@ class Context:
     confidential_group: str | None
     new_bugs_left: int
     done: frozenset[Subject] = frozenset()  # This run has written, or given up, on these.
+    _is_confidential: dict[int, bool] = field(default_factory=dict, init=False, compare=False)
+
+    def is_confidential(self, known: KnownBug) -> bool:
+        """Say whether a bug records anything confidential."""
+        if known.id not in self._is_confidential:  # An incident's bug may record thousands.
+            covers, histories = self.confidentiality.covers_subject, known.histories.items()
+            self._is_confidential[known.id] = any(covers(s, h.latest.dag_id) for s, h in histories)
+        return self._is_confidential[known.id]
 
     def confidentiality_in(self, security_groups: tuple[str, ...]) -> Confidentiality:
         """Return what must be kept out of a bug that is in these groups."""
@@ -118,8 +126,9 @@ class Write:
     incident: Incident | None = field(default=None, repr=False)
     linked: tuple[FindingDecision, ...] = ()  # The incident's members that have their own bugs.
     elsewhere: int = 0  # DAGs in the same incident that need a bug in other security groups.
+    checkpoint: Checkpoint | None = None
 
-    # `plan.completed` fills in the rest.
+    # `writes.completed` fills in the rest.
     record: Record = field(default_factory=lambda: Record(airflow=""))
     alias: str = ""
     recipients: tuple[str, ...] = ()
@@ -145,16 +154,17 @@ class Write:
         return self.key.startswith((INCIDENT, OUTAGE))
 
     @property
-    def is_outage(self) -> bool:
-        return self.is_incident
-
-    @property
     def is_overflow(self) -> bool:
-        return self.key.startswith(OVERFLOW) and not self.subjects
+        return self.key.startswith(OVERFLOW)
 
     @property
     def subjects(self) -> tuple[Subject, ...]:
         return tuple(decision.subject for decision in (*self.broken, *self.recovered, *self.gone))
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Return the findings that it records."""
+        return [*(d.finding for d in self.broken), *(f for bug in self.waiting for f in bug)]
 
     @property
     def tier(self) -> int | None:

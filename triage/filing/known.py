@@ -1,4 +1,4 @@
-"""The bugs that Bugzilla already has, what the bot's records in them say, and reading them."""
+"""The bugs that Bugzilla already has, and what the bot's records in them say."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -6,17 +6,19 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from triage.bugzilla import Bug, Bugzilla, Code, Refusal, queries
-from triage.filing.mentions import FAILURE_STEMS, LINK_FRAGMENTS, Mentions
+from triage.bugzilla import Bug
+from triage.filing.address import Address
+from triage.filing.mentions import Mentions
 from triage.filing.record import Entry, Record, parse_record
 from triage.grouping import grouped
 from triage.model import RecordedRuns, Subject
-from triage.settings import Settings
 
 FIXED = ("FIXED", "WORKSFORME")
 # How the keys of those kinds of bug start. Outage bugs are the incidents of the first release.
 INCIDENT, OUTAGE, OVERFLOW = "incident-", "outage-", "overflow-"
 PEOPLES_BUGS_COUNT_FOR = timedelta(days=30)
+# Editing any other field, such as the priority or the component, is only sorting the bug.
+_WORK = ("assigned_to", "status", "resolution")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +36,10 @@ class History:
     @property
     def has_recovered(self) -> bool:
         return not self.since_recovery
+
+    @property
+    def incident(self) -> str | None:
+        return next((entry.incident for entry in reversed(self.entries) if entry.incident), None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,20 +67,37 @@ class KnownBug:
     url: str
     account: str
     airflow: str
+    address: Address = field(default_factory=Address)
 
     @property
     def id(self) -> int:
         return self.bug.id
 
     @cached_property
-    def records(self) -> list[tuple[datetime, Record]]:
+    def all_records(self) -> list[tuple[datetime, Record]]:
+        """Return the records that the bot's account wrote, for any Airflow."""
         return [
             (comment.at, record)
             for comment in self.bug.comments
-            if comment.author == self.account
-            and (record := parse_record(comment.text))
-            and record.airflow == self.airflow
+            if comment.author == self.account and (record := parse_record(comment.text))
         ]
+
+    @cached_property
+    def has_our_address(self) -> bool | None:
+        """Say whether its records are from this address, or None if it does not show."""
+        named = [record for _, record in self.all_records if record.airflow == self.airflow]
+        texts = [comment.text for comment in self.bug.comments if comment.author == self.account]
+        return self.address.is_in(named, texts) if named else None
+
+    @property
+    def is_a_namesakes(self) -> bool:
+        """Say whether it belongs to another Airflow that also has the default name."""
+        return self.address.is_the_identity and self.has_our_address is False
+
+    @cached_property
+    def records(self) -> list[tuple[datetime, Record]]:
+        named = [(at, record) for at, record in self.all_records if record.airflow == self.airflow]
+        return [] if self.is_a_namesakes else named
 
     @cached_property
     def histories(self) -> dict[Subject, History]:
@@ -107,15 +130,50 @@ class KnownBug:
         if filed_as is None:
             return True
         # If the bot has a new account, its old bugs still match as people's do.
-        return filed_as.airflow == self.airflow and not self.key and not filed_as.waiting
+        is_overflow = (filed_as.key or "").startswith(OVERFLOW)
+        is_ours = filed_as.airflow == self.airflow and not self.is_a_namesakes
+        return is_ours and not self.key and not is_overflow
 
     @cached_property
     def mentions(self) -> Mentions:
         return Mentions(self.bug.summary, self.bug.description)
 
     @property
+    def is_incident(self) -> bool:
+        return self.key.startswith((INCIDENT, OUTAGE))
+
+    @property
     def is_outage(self) -> bool:
-        return self.key.startswith(OUTAGE)
+        return self.is_incident
+
+    @property
+    def is_overflow(self) -> bool:
+        return self.key.startswith(OVERFLOW)
+
+    @cached_property
+    def outstanding(self) -> dict[Subject, History]:
+        """Return the subjects whose recovery it has not been told of."""
+        return {s: history for s, history in self.histories.items() if not history.has_recovered}
+
+    @cached_property
+    def reminded(self) -> dict[Subject, datetime]:
+        """Return when it was last reminded of each subject's red runs."""
+        return {e.subject: at for at, record in self.records for e in record.entries if e.reminded}
+
+    @cached_property
+    def ever_on_it(self) -> set[str]:
+        """Return the accounts that get its mail, or were taken off its CC list."""
+        bug = self.bug
+        return {bug.creator, bug.assignee, *bug.cc, *bug.ever_removed("cc")}
+
+    @cached_property
+    def gone_since(self) -> datetime | None:
+        """Return when it heard that Airflow no longer lists them, if nothing has failed since."""
+        since = None
+        for told, record in self.records:
+            if record.entries or record.gone:
+                since = told if record.gone else None
+        return since
 
     @cached_property
     def has_relapsed(self) -> bool:
@@ -124,15 +182,26 @@ class KnownBug:
 
     @property
     def was_resolved_by_the_bot(self) -> bool:
-        authors = [change.author for change in self.bug.history if change.field == "resolution"]
-        return authors[-1:] == [self.account]
+        return self.bug.resolved_by == self.account
+
+    @property
+    def fixed_at(self) -> datetime | None:
+        """Return when a person marked it FIXED, if that is its resolution."""
+        is_fixed = self.bug.resolution == "FIXED" and not self.was_resolved_by_the_bot
+        return self.bug.resolved if is_fixed else None
+
+    @cached_property
+    def last_worked_on(self) -> datetime | None:
+        """Return when a person last wrote in it, assigned it or changed its status."""
+        bug = self.bug
+        moments = [comment.at for comment in bug.comments if comment.author != self.account]
+        moments += [c.at for c in bug.history if c.author != self.account and c.field in _WORK]
+        return bug.changed if bug.has_unseen_change else max(moments, default=None)
 
     @property
     def is_untouched(self) -> bool:
-        """Say whether the bot filed it, and people have done no more than follow it."""
-        authors = {comment.author for comment in self.bug.comments}
-        authors |= {change.author for change in self.bug.history if change.field != "cc"}
-        return bool(self.key) and authors == {self.account} and not self.bug.has_unseen_change
+        """Say whether the bot filed it, and people have done no more than follow and sort it."""
+        return bool(self.key) and self.last_worked_on is None
 
     @cached_property
     def summary(self) -> BugSummary:
@@ -149,6 +218,7 @@ class KnownBug:
             last_reply_at=reply.at if reply else None,
             last_reply_by=reply.author if reply else None,
             last_reply=reply.text if reply else "",
+            resolved_by=bug.resolved_by,
         )
 
 
@@ -158,25 +228,52 @@ class KnownBugs:
 
     airflow: str
     now: datetime
-    account: str = ""
+    address: Address = field(default_factory=Address)
+    account: str = ""  # The bot's, whose records are trusted.
+    has_key: bool = True  # Bugzilla was read with somebody's key.
+    sees_all: bool = True  # It was the bot's, so no restricted bug of the bot's is missing.
     tag: str = ""
     bug_url: Callable[[int], str] = field(default=str, compare=False)
     any_group_may_read: bool = False
-    is_bmo: bool = False
+    is_bmo: bool = True
     bugs: Mapping[int, KnownBug] = field(default_factory=dict)
     can_log_in: Mapping[str, bool] = field(default_factory=dict)  # By account.
-    # What open bugs recorded as broken at the first read. Airflow is asked about these, so later
-    # reads leave them alone.
+    hidden_aliases: frozenset[str] = frozenset()  # Bugs that the bot may not see have these.
+    # The runs that Airflow is asked about, and the subjects of closed bugs among them. Both date
+    # from the first read, and later reads leave them alone.
     recorded_runs: tuple[RecordedRuns, ...] = ()
+    watched: Mapping[int, tuple[Subject, ...]] = field(default_factory=dict)
+
+    def understand(self, bug: Bug) -> KnownBug:
+        url, airflow = self.bug_url(bug.id), self.airflow
+        return KnownBug(
+            bug=bug, url=url, account=self.account, airflow=airflow, address=self.address
+        )
 
     def including(self, bugs: Iterable[Bug]) -> "KnownBugs":
-        bot = {"account": self.account, "airflow": self.airflow}
-        fresh = {bug.id: KnownBug(bug=bug, url=self.bug_url(bug.id), **bot) for bug in bugs}
-        return replace(self, bugs={**self.bugs, **fresh})
+        fresh = {bug.id: self.understand(bug) for bug in bugs}
+        return replace(self, bugs={**self.bugs, **fresh}) if fresh else self
+
+    @property
+    def fixed(self) -> list[KnownBug]:
+        """Return the bugs that a person marked FIXED, and whose runs may still be red."""
+        return [known for bug_id in self.watched if (known := self.bugs[bug_id]).fixed_at]
+
+    def successor(self, known: KnownBug, subject: Subject) -> KnownBug | None:
+        """Return the bug that has recorded the subject since this one last did."""
+
+        def order(bug: KnownBug) -> tuple[datetime, int]:
+            return bug.histories[subject].told, 0 if bug.is_overflow else bug.id
+
+        latest = max([known, *self._by_subject[subject]], key=order)
+        return None if latest.id == known.id else latest
+
+    def aliases_under(self, stem: str) -> list[str]:
+        return self._aliases.get(stem, [])
 
     def bug_for(self, subject: Subject) -> BugSummary | None:
         """Return the bug in which to read about a subject."""
-        originals = [self._original(known) for known in self.about(subject)]
+        originals = [self.original(known) for known in self.about(subject)]
         return max(originals, key=precedence).summary if originals else None
 
     def about(self, subject: Subject) -> list[KnownBug]:
@@ -198,7 +295,7 @@ class KnownBugs:
             known = chain[target] = self.bugs[target]
         return list(chain.values())
 
-    def _original(self, known: KnownBug) -> KnownBug:
+    def original(self, known: KnownBug) -> KnownBug:
         last = self.duplicate_chain(known)[-1]
         return known if last.bug.duplicate_of else last
 
@@ -206,9 +303,14 @@ class KnownBugs:
     def _by_subject(self) -> dict[Subject, list[KnownBug]]:
         index = defaultdict(list)
         for known in self.bugs.values():
-            for subject in known.histories:
+            for subject in () if known.is_overflow else known.histories:
                 index[subject].append(known)
         return index
+
+    @cached_property
+    def _aliases(self) -> dict[str, list[str]]:
+        seen = (alias.lower() for known in self.bugs.values() for alias in known.bug.aliases)
+        return grouped([*seen, *self.hidden_aliases], lambda alias: alias.rstrip("0123456789"))
 
     @cached_property
     def _by_key(self) -> dict[str, list[KnownBug]]:
@@ -222,21 +324,25 @@ class KnownBugs:
                 index[name].append(known)
         return index
 
+    def is_tagged(self, bug: Bug) -> bool:
+        return self.tag.lower() in bug.whiteboard.lower()
+
     def _reports_a_failure(self, known: KnownBug) -> bool:
         bug = known.bug
         is_recent = bug.is_open or self.now - bug.resolved <= PEOPLES_BUGS_COUNT_FOR
-        is_tagged = self.tag.lower() in bug.whiteboard.lower()
         return (
             known.is_peoples
             and is_recent
-            and (is_tagged or (known.mentions.speaks_of_failure and not bug.is_request))
+            and (self.is_tagged(bug) or (known.mentions.speaks_of_failure and not bug.is_request))
         )
 
 
-def precedence(known: KnownBug) -> tuple[bool, datetime, int]:
-    """An open bug wins over a closed one, and then the newest wins."""
+def precedence(known: KnownBug) -> tuple[bool, bool, bool, datetime, int]:
+    """An open bug wins: the bot's own first, and a task's before an incident's. Then the newest."""
     bug = known.bug
-    return bug.is_open, bug.created if bug.is_open else bug.resolved, bug.id
+    is_own = bug.is_open and bool(known.key)
+    when = bug.created if bug.is_open else bug.resolved
+    return bug.is_open, is_own, is_own and not known.is_incident, when, bug.id
 
 
 def runs_recorded_by(entries: Iterable[Entry]) -> tuple[RecordedRuns, ...]:
@@ -249,71 +355,3 @@ def runs_recorded_by(entries: Iterable[Entry]) -> tuple[RecordedRuns, ...]:
         )
         for subject, its_entries in grouped(entries, lambda entry: entry.subject).items()
     )
-
-
-def read_known_bugs(bugzilla: Bugzilla, settings: Settings, now: datetime) -> KnownBugs:
-    """Read the bot's bugs, and people's that may report a failure. Raise unless it has them all."""
-    own, recent = settings.bugzilla, now - PEOPLES_BUGS_COUNT_FOR
-    known = KnownBugs(
-        account=bugzilla.account,
-        airflow=settings.airflow.name,
-        tag=own.whiteboard,
-        now=now,
-        bug_url=bugzilla.bug_url,
-        any_group_may_read=bugzilla.any_group_may_read,
-        is_bmo=bugzilla.api.is_bmo,
-    )
-    # The bot's bugs are found by commenter, since people edit whiteboards and move bugs.
-    ours = bugzilla.search(queries.commented_on_by(known.account, recent=recent, unless=FIXED))
-
-    products = filter(None, [own.product, *(rule.product for rule in settings.rules)])
-    failures = queries.titled(dict.fromkeys(products), FAILURE_STEMS, known.tag, recent=recent)
-    reports = bugzilla.search(failures)
-    # A busy product has thousands of these. `read_matches` reads any other that matches.
-    likely = [bug for bug in reports if _speaks_of_airflow(bug, known.tag)]
-    if len(likely) < len(reports):
-        likely += bugzilla.search([*failures, *queries.saying(LINK_FRAGMENTS)])
-    known = known.including(reports).including(bugzilla.read([*likely, *ours]))
-
-    histories = (h for b in known.bugs.values() if b.bug.is_open for h in b.histories.values())
-    broken = (entry for history in histories for entry in history.since_recovery)
-    return replace(known, recorded_runs=runs_recorded_by(broken))
-
-
-def read_matches(bugzilla: Bugzilla, known: KnownBugs, subjects: Iterable[Subject]) -> KnownBugs:
-    """Read in full each bug that is about these subjects, and follow duplicates to their end."""
-    subjects = list(subjects)
-    asked: set[int] = set()
-    while True:
-        chains = [known.duplicate_chain(b) for subject in subjects for b in known.about(subject)]
-        unread = [b.bug for chain in chains for b in chain if not b.bug.is_read]
-        targets = {target for chain in chains if (target := chain[-1].bug.duplicate_of)} - asked
-        if not unread and not targets:
-            return known
-        asked |= targets
-        visible = filter(None, (_get_unless_hidden(bugzilla, t) for t in sorted(targets)))
-        known = known.including([*bugzilla.read(unread), *visible])
-
-
-def read_aliased(bugzilla: Bugzilla, known: KnownBugs, alias_stems: list[str]) -> KnownBugs:
-    """Read the bugs whose aliases start like this, however long ago they were closed."""
-    found = [
-        bug
-        for batch in queries.batches(alias_stems, "")
-        for bug in bugzilla.search(queries.aliased(batch))
-        if bug.id not in known.bugs or not known.bugs[bug.id].bug.is_read
-    ]
-    return known.including(bugzilla.read(found)) if found else known
-
-
-def _speaks_of_airflow(bug: Bug, tag: str) -> bool:
-    return "airflow" in bug.summary.lower() or tag.lower() in bug.whiteboard.lower()
-
-
-def _get_unless_hidden(bugzilla: Bugzilla, bug_id: int) -> Bug | None:
-    try:
-        return bugzilla.get(bug_id)
-    except Refusal as refusal:
-        if refusal.code != Code.HIDDEN_BUG:
-            raise
-        return None

@@ -1,24 +1,34 @@
-"""A bug's lifecycle: when it is filed, commented on, reopened and resolved."""
+"""What is done about something that is broken: file a bug, comment, reopen, or nothing."""
 
-from collections.abc import Iterator, Mapping, Set
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 
-from triage.filing.decisions import Action, Context, Decision, FindingDecision, News, Write
-from triage.filing.known import FIXED, History, KnownBug, precedence
-from triage.filing.matching import Match, best_match, may_hold, possibly_related, same_cause
+from triage.filing.decisions import Context, FindingDecision, News
+from triage.filing.known import History, KnownBug
+from triage.filing.matching import (
+    Match,
+    has_left,
+    has_other_reason,
+    matches,
+    possibly_related,
+    same_cause,
+    unreported,
+)
+from triage.filing.owners import has_owner_to_add
 from triage.filing.record import entry_for
-from triage.model import Finding, Message, Occurrence, RecordedRuns, Recovery, Subject
+from triage.filing.resolutions import Cover, cover_of
+from triage.filing.watching import TIME_TO_DEPLOY
+from triage.model import Cause, Finding, Message
 
-TIME_TO_DEPLOY = timedelta(hours=1)  # A failure this soon after FIXED ran the old code.
 REOPEN_WITHIN = timedelta(days=7)
-CLEAN_DAYS = timedelta(days=7)  # A bug that has relapsed waits this long before it is resolved.
-_ABOUT_NOW = timedelta(hours=1)
+_TWO_RUNS = timedelta(days=2)
 
 
 def decide(finding: Finding, context: Context) -> FindingDecision:
-    """Decide on one finding by itself. `bundles` then lets several share a new bug."""
-    match = best_match(finding, context)
+    """Decide on one finding by itself. `sharing` then lets several share a new bug."""
+    found = matches(finding, context)
+    best = found[0] if found else None
+    left = (b.id for b in context.known.about(finding.subject) if has_left(b, finding, context))
     decision = FindingDecision(
         subject=finding.subject,
         owner=finding.owner,
@@ -27,21 +37,21 @@ def decide(finding: Finding, context: Context) -> FindingDecision:
         action="none",
         status="not_filed",
         why=Message("decision.no_bug"),
-        known=match.known if match else None,
-        possibly_related=possibly_related(finding, match, context),
+        known=best.known if best else None,
+        possibly_related=possibly_related(finding, best, context),
+        left_incident=max(left, default=None),
     )
     if finding.withheld:
         return replace(decision, why=Message("decision.withheld", reason=finding.withheld))
     if lacks_confidential_group(finding, context):
         why = Message("decision.no_confidential_group", by_rule=finding.policy.confidential)
         return replace(decision, why=why)
-    if match is None:
-        return _file(decision, decision.why)
-    if match.known.bug.is_open:
-        return in_open_bug(decision, match.known, context)
-    if match.is_declined:
-        return _after_declined(decision, match, context.diagnosis.now)
-    return _after_fixed(decision, match, context)
+    if best is None:
+        left_one = Message("decision.left_incident", bug=decision.left_incident)
+        return _file(decision, left_one if decision.left_incident else decision.why)
+    if best.known.bug.is_open:
+        return in_open_bug(decision, best.known, context)
+    return _after_closing(decision, cover_of(finding, found, context), context)
 
 
 def lacks_confidential_group(finding: Finding, context: Context) -> bool:
@@ -57,7 +67,12 @@ def _file(decision: FindingDecision, why: Message) -> FindingDecision:
     )
 
 
-# Broken, and its bug is open.
+def _new_causes(finding: Finding, history: History | None) -> tuple[Cause, ...]:
+    told = (history.since_recovery or history.entries) if history else ()
+    return tuple(c for c in finding.causes if c.fingerprint and not same_cause(c, told))
+
+
+# Its bug is open.
 
 
 def in_open_bug(decision: FindingDecision, known: KnownBug, context: Context) -> FindingDecision:
@@ -65,7 +80,9 @@ def in_open_bug(decision: FindingDecision, known: KnownBug, context: Context) ->
     finding = decision.finding
     history = known.histories.get(finding.subject)
     news = _news(finding, history, known, context) if history else "first"
-    new_runs = len({failure.run_id for failure in _unreported(finding, history)}) if history else 0
+    if not news and has_owner_to_add(finding, known, context):
+        news = "owner"
+    new_runs = len({failure.run_id for failure in unreported(finding, history)}) if history else 0
     if news:
         why = Message(f"decision.news_{news}", bug=known.id, runs=new_runs)
     elif history and new_runs:
@@ -76,23 +93,28 @@ def in_open_bug(decision: FindingDecision, known: KnownBug, context: Context) ->
     return replace(
         decision,
         action="comment" if news else "none",
-        status="fixed_not_cleared" if entry_for(finding).uncleared else "ongoing",
+        status="ongoing",
         why=why,
         known=known,
         news=news,
         new_runs=new_runs,
+        new_causes=_new_causes(finding, history),
         is_flaky=news == "flaky" or bool(history and history.latest.flaky),
     )
 
 
 def _news(finding: Finding, history: History, known: KnownBug, context: Context) -> News | None:
-    if history.has_recovered:
-        return "back" if _has_failed_since(finding, history) else None
+    now = context.diagnosis.now
+    if history.has_recovered:  # Unless a later run of the bot saw that, it is broken again.
+        return "back" if history.told <= now else None
+    if known.gone_since and known.gone_since <= now:
+        return "returned"
     entry, told = entry_for(finding), history.since_recovery
     if finding.kind != "needs_clearing" and finding.reason != "paused":
-        if same_cause(entry, told) is False:
+        verdicts = [same_cause(cause, told) for cause in finding.causes]
+        if False in verdicts or (True not in verdicts and has_other_reason(finding, told)):
             return "other_cause"
-        if entry.cause and not any(earlier.cause for earlier in told):
+        if entry.causes and not any(earlier.causes for earlier in told):
             return "cause"
         if _failed_after_a_clear(finding, history):
             return "after_clear"
@@ -100,192 +122,70 @@ def _news(finding: Finding, history: History, known: KnownBug, context: Context)
         return "paused"
     if entry.uncleared and not any(earlier.uncleared for earlier in told):
         return "uncleared"
-    if not _unreported(finding, history):
+    if not (failures := unreported(finding, history)):
         return None
     if known.has_relapsed and not history.latest.flaky and entry.first > history.latest.last:
         return "flaky"
-    return "more" if context.diagnosis.now - history.told >= context.settings.remind_after else None
-
-
-def _unreported(finding: Finding, history: History) -> list[Occurrence]:
-    """Return its failures since the last one that the bug was told of."""
-    if finding.kind == "needs_clearing":
-        return []
-    reported = max(entry.at for entry in history.entries)
-    return [f for f in finding.occurrences if f.at.replace(microsecond=0) > reported]
-
-
-def _has_failed_since(finding: Finding, history: History) -> bool:
-    if finding.kind == "needs_clearing":
-        return entry_for(finding).last > max(entry.last for entry in history.entries)
-    # With no runs to date it, such as a file that does not import, it is failing now.
-    return not finding.occurrences or bool(_unreported(finding, history))
+    # Runs from before the recorded ones, such as a backfill's, are seen only inside the window.
+    first, last_chance = min(e.first for e in told), now - context.settings.lookback + _TWO_RUNS
+    would_be_lost = any(f.logical_date < first and f.at <= last_chance for f in failures)
+    return "more" if would_be_lost or now - history.told >= context.settings.remind_after else None
 
 
 def _failed_after_a_clear(finding: Finding, history: History) -> bool:
-    last = max(entry.last for entry in history.since_recovery)
+    last, tries = max(entry.last for entry in history.since_recovery), history.latest.try_number
     return any(
-        failure.logical_date <= last and failure.try_number > history.latest.try_number
-        for failure in _unreported(finding, history)
+        failure.logical_date <= last and (failure.was_cleared or failure.try_number > tries)
+        for failure in unreported(finding, history)
     )
 
 
-# Broken, and its bug is closed.
+# Its bugs are all closed.
 
 
-def _after_fixed(decision: FindingDecision, match: Match, context: Context) -> FindingDecision:
-    known = match.known
-    closed = {"bug": known.id, "resolution": known.bug.resolution}
-    if not _failed_after_the_fix(decision.finding, match, context.diagnosis.now):
-        why = Message("decision.fixed", **closed)
-        return replace(decision, status="fixed_not_cleared", why=why)
-    if known.is_outage:  # One task does not bring an outage back; `in_outage` is for many.
-        return _file(decision, Message("decision.after_outage", **closed))
-    if _can_reopen(known, context):
-        return _reopen(decision, known, Message("decision.reopen", **closed))
-    return _file(decision, Message("decision.fixed_long_ago", days=REOPEN_WITHIN.days, **closed))
-
-
-def in_outage(
-    decision: FindingDecision, key: str, why_file: Message, context: Context
-) -> FindingDecision:
-    """Reopen the outage's last bug if it was fixed a short while ago, or else file a new one."""
-    last = max(context.known.filed_under(key), key=precedence, default=None)
-    if last and _can_reopen(last, context) and may_hold(last, decision.finding, context):
-        return _reopen(decision, last, Message("decision.outage_is_back", bug=last.id))
-    return replace(decision, action="file", why=why_file, known=None, news="first")
-
-
-def _can_reopen(known: KnownBug, context: Context) -> bool:
-    bug = known.bug
-    return bug.resolution in FIXED and context.diagnosis.now - bug.resolved <= REOPEN_WITHIN
-
-
-def _reopen(decision: FindingDecision, known: KnownBug, why: Message) -> FindingDecision:
-    history = known.histories.get(decision.subject)
+def _after_closing(decision: FindingDecision, cover: Cover, context: Context) -> FindingDecision:
+    match, bug = cover.match, cover.match.known.bug
+    decision = replace(decision, known=match.known)
+    closed = Message(
+        "decision.closed_as",
+        bug=bug.id,
+        resolution=bug.resolution,
+        original=bug.duplicate_of,
+        by=None if match.known.was_resolved_by_the_bot else bug.resolved_by,
+    )
+    if cover.is_whole and match.is_declined:
+        is_for_good = bug.resolution == "WONTFIX"
+        why = Message("decision.declined", closed=closed, is_for_good=is_for_good)
+        return replace(decision, why=why)
+    if cover.is_whole:
+        return _left_red(decision, match, closed, context)
+    why = Message("decision.not_covered", closed=closed, is_other_cause=cover.is_other_cause)
+    is_recent = context.diagnosis.now - bug.resolved <= REOPEN_WITHIN
+    # One task does not bring an incident back, and an incident is not one task's problem.
+    is_alike = match.is_incident == bool(decision.finding.incident)
+    if match.is_declined or not is_recent or not is_alike:
+        return _file(decision, why)
+    history = match.known.histories.get(decision.subject)
     return replace(
         decision,
         action="reopen",
         status="new",
         why=why,
-        known=known,
         news="back",
+        new_causes=_new_causes(decision.finding, history),
         is_flaky=bool(history and history.latest.flaky),
-        earlier=None,
     )
 
 
-def _failed_after_the_fix(finding: Finding, match: Match, now: datetime) -> bool:
-    history = match.known.histories.get(finding.subject)
-    if history and history.has_recovered and match.known.was_resolved_by_the_bot:
-        # The bot saw the fix at work, so no time is allowed for deploying it.
-        return _has_failed_since(finding, history)
-    if finding.kind == "needs_clearing":  # Only a run that is newer than the fix is a new failure.
-        failed = entry_for(finding).last
-    else:
-        failed = finding.latest if finding.occurrences else now
-    return failed > match.closed + TIME_TO_DEPLOY
-
-
-def _after_declined(decision: FindingDecision, match: Match, now: datetime) -> FindingDecision:
-    finding, bug = decision.finding, match.known.bug
-    closed = Message(
-        "decision.closed_as", bug=bug.id, resolution=bug.resolution, original=bug.duplicate_of
-    )
-    if match.same_cause or finding.kind == "needs_clearing":
-        return replace(decision, why=Message("decision.declined", closed=closed))
-    if match.same_cause is False:
-        return _file(decision, Message("decision.declined_other_cause", closed=closed))
-    if _recovered_and_broke_again(finding, match.closed, now):
-        return _file(decision, Message("decision.declined_broke_again", closed=closed))
-    return replace(decision, why=Message("decision.declined_still_broken", closed=closed))
-
-
-def _recovered_and_broke_again(finding: Finding, closed: datetime, now: datetime) -> bool:
-    if finding.occurrences:
-        return finding.last_success is not None and closed < finding.last_success <= finding.latest
-    # Where Airflow cannot say when something last worked, `since` is always about now.
-    return closed < finding.since < now - _ABOUT_NOW
-
-
-# Recovered, and its bug is open.
-
-
-def decide_recoveries(context: Context, in_use: Set[int]) -> tuple[list[Decision], list[Write]]:
-    """Decide on what has recovered. `in_use` holds the bugs that some finding belongs to."""
-    broken = {finding.subject for finding in context.diagnosis.findings}
-    looked_up = {r.subject: r for r in context.known.recorded_runs if r.subject not in broken}
-    decisions: dict[Subject, Decision] = {}
-    writes = []
-    for known in sorted(context.known.bugs.values(), key=precedence):
-        recoveries = dict(_recoveries_in(known, looked_up, context)) if known.bug.is_open else {}
-        if not recoveries:
-            continue
-        action, why = _after_recovery(known, recoveries, context, is_in_use=known.id in in_use)
-        recovered = tuple(
-            Decision(
-                subject=subject,
-                owner=known.histories[subject].latest.owner,
-                dag_id=known.histories[subject].latest.dag_id,
-                recovery=recovery,
-                action=action,
-                status="recovered",
-                why=why,
-                known=known,
-            )
-            for subject, recovery in recoveries.items()
-        )
-        if action != "none":
-            writes.append(Write.to(known, action, recovered=recovered))
-        for decision in recovered:
-            # Of several bugs about one subject, the report shows one that is written to.
-            is_shown = action != "none" or decision.subject not in decisions
-            if is_shown and context.selected(decision.dag_id, decision.owner):
-                decisions[decision.subject] = decision
-    return [decisions[s] for s in context.diagnosis.recoveries if s in decisions], writes
-
-
-def _recoveries_in(
-    known: KnownBug, looked_up: Mapping[Subject, RecordedRuns], context: Context
-) -> Iterator[tuple[Subject, Recovery]]:
-    for subject, history in known.histories.items():
-        recovery, runs = context.diagnosis.recoveries.get(subject), looked_up.get(subject)
-        if (
-            recovery
-            and runs
-            and not history.has_recovered
-            # Another run of the bot may have recorded a failure since this one looked.
-            and all(runs.first <= e.first and e.last <= runs.last for e in history.since_recovery)
-        ):
-            yield subject, recovery
-
-
-def _after_recovery(
-    known: KnownBug, recoveries: dict[Subject, Recovery], context: Context, *, is_in_use: bool
-) -> tuple[Action, Message]:
-    histories = {s: history for s, history in known.histories.items() if not history.has_recovered}
-    if is_in_use or histories.keys() != recoveries.keys():
-        return "none", Message("decision.recovered_in_part", bug=known.id)
-    if not context.diagnosis.complete:
-        return "none", Message("decision.recovered_on_partial_view")
-    if not all(context.selected(h.latest.dag_id, h.latest.owner) for h in histories.values()):
-        return "none", Message("decision.recovered_outside_selection", bug=known.id)
-    if known.has_relapsed:
-        since = max(_clean_since(histories[s], recoveries[s], context) for s in histories)
-        if (left := since + CLEAN_DAYS - context.diagnosis.now) > timedelta():
-            return "none", Message("decision.recovered_after_relapse", bug=known.id, left=left)
-    if known.is_untouched:
-        return "resolve", Message("decision.resolve", bug=known.id)
-    return "comment", Message("decision.recovered_people_close", bug=known.id)
-
-
-def _clean_since(history: History, recovery: Recovery, context: Context) -> datetime:
-    subject = history.latest.subject
-    # Another bug may have heard of a later failure.
-    bugs = context.known.about(subject)
-    moments = [known.histories[subject].told for known in bugs if subject in known.histories]
-    if history.latest.flaky:  # Between two counts, its failures come and go with no trace.
-        moments.append(history.told + context.settings.remind_after)
-    if recovery.at and subject.scope != "platform":  # That would be its latest heartbeat.
-        moments.append(recovery.at)
-    return max(moments)
+def _left_red(
+    decision: FindingDecision, match: Match, closed: Message, context: Context
+) -> FindingDecision:
+    """Remind its owner once for each time that the bug is closed, when the fix can be live."""
+    known = match.known
+    decision = replace(decision, status="fixed_not_cleared" if known.fixed_at else "ongoing")
+    is_reminded = known.reminded.get(decision.subject, known.bug.created) > match.closed
+    is_due = context.diagnosis.now > match.closed + TIME_TO_DEPLOY
+    if is_reminded or not is_due or not decision.finding.occurrences:
+        return replace(decision, why=Message("decision.left_red", closed=closed))
+    why = Message("decision.news_left_red", closed=closed)
+    return replace(decision, action="comment", news="left_red", why=why)

@@ -1,22 +1,26 @@
-"""Which existing bug a finding belongs to."""
+"""Which existing bugs a finding belongs to."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from triage.filing.decisions import Context
-from triage.filing.known import FIXED, KnownBug, precedence
-from triage.filing.record import Entry, entry_for
-from triage.model import Finding
+from triage.filing.keys import incident_key
+from triage.filing.known import FIXED, History, KnownBug, precedence
+from triage.filing.record import Entry
+from triage.model import Cause, Finding, Occurrence
 
 MOST_RELATED = 5
+SHORTLY_BEFORE = timedelta(days=3)  # This spans a weekend.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Match:
     known: KnownBug  # For a duplicate, the bug that it points to, if that may be used.
     closed: datetime  # When the last of these bugs was resolved.
-    same_cause: bool | None
+    entries: tuple[Entry, ...]  # What these bugs record of the finding.
+    is_incident: bool
+    is_latecomer: bool  # They are about its incident, and do not record it.
 
     @property
     def is_declined(self) -> bool:
@@ -24,26 +28,53 @@ class Match:
         return not self.known.bug.is_open and self.known.bug.resolution not in FIXED
 
 
-def best_match(finding: Finding, context: Context) -> Match | None:
-    entry = entry_for(finding)
-    matches = [
-        _follow_duplicates(known, finding, entry, context)
+def matches(finding: Finding, context: Context) -> list[Match]:
+    """Return the bugs that are about this failure, best first."""
+    about = {
+        known.id: known
         for known in context.known.about(finding.subject)
-        if may_hold(known, finding, context)
-    ]
-    # An outage bug is about one cause. The task's next problem is its owner's.
-    matches = [m for m in matches if not (m.known.is_outage and m.same_cause is False)]
-    best = max(matches, key=_rank, default=None)
-    if best and not best.known.bug.is_open and not best.same_cause:
-        # WONTFIX holds for good, whatever became of the task's other problems since.
-        return max((m for m in matches if m.is_declined and m.same_cause), key=_rank, default=best)
-    return best
+        if _is_about_this_failure(known, finding, context) and not has_left(known, finding, context)
+    }
+    if key := incident_key(finding, context):
+        # What people decided of an incident holds for its latecomers too.
+        about |= {b.id: b for b in context.known.filed_under(key) if not b.bug.is_open}
+    usable = (known for known in about.values() if may_hold(known, finding, context))
+    found = (_follow_duplicates(known, finding, context) for known in usable)
+    return sorted(found, key=lambda match: _rank(match, finding), reverse=True)
 
 
 def may_hold(known: KnownBug, finding: Finding, context: Context) -> bool:
-    """Only a confidential bug may hold a confidential finding."""
-    is_confidential_bug = context.confidential_group in known.bug.groups
-    return is_confidential_bug or not context.confidentiality.covers(finding)
+    """Confidential and public findings never share a bug, since each one's owners join it."""
+    is_restricted = context.confidential_group in known.bug.groups
+    if context.confidentiality.covers(finding):
+        return is_restricted
+    is_recorded = finding.subject in known.histories
+    return is_recorded or not (is_restricted and context.is_confidential(known))
+
+
+def has_left(known: KnownBug, finding: Finding, context: Context) -> bool:
+    """Say whether this is the open bug of an incident that the finding is no longer part of."""
+    history = known.histories.get(finding.subject)
+    if not (history and known.is_incident and known.bug.is_open):
+        return False
+    if finding.incident and finding.incident == history.incident:
+        return False
+    is_same = same_cause(finding.cause, history.entries)
+    if is_same is False or not history.incident:  # The first release recorded no incidents.
+        return is_same is False
+    # Red runs that only wait for a clear are still the incident's.
+    has_own_cause = is_same is None and bool(finding.cause and finding.cause.fingerprint)
+    has_moved = bool(context.known.successor(known, finding.subject))
+    goes_on = history.has_recovered or bool(unreported(finding, history))
+    return has_own_cause or has_moved or goes_on
+
+
+def unreported(finding: Finding, history: History) -> list[Occurrence]:
+    """Return its failures since the last one that the bug was told of."""
+    if finding.kind == "needs_clearing":
+        return []
+    reported = max(entry.at for entry in history.entries)
+    return [f for f in finding.occurrences if f.at.replace(microsecond=0) > reported]
 
 
 def possibly_related(finding: Finding, match: Match | None, context: Context) -> tuple[int, ...]:
@@ -58,33 +89,51 @@ def possibly_related(finding: Finding, match: Match | None, context: Context) ->
     return tuple(sorted(ids)[-MOST_RELATED:])
 
 
-def same_cause(entry: Entry, recorded: Sequence[Entry]) -> bool | None:
-    """Say whether its cause is among those recorded, or None if there is nothing to compare.
+def same_cause(cause: Cause | None, recorded: Sequence[Entry]) -> bool | None:
+    """Say whether the cause is among those recorded, or None if there is nothing to compare.
 
-    Fingerprints of different versions cannot be compared. A sensor may have only a reason, and
-    one reason can have many causes, so reasons show a difference but never sameness.
+    A record has the fingerprints of the release that wrote it, and versions cannot be compared.
     """
-    if entry.cause:
-        version = entry.cause.partition(":")[0]
-        causes = {e.cause for e in recorded if e.cause and e.cause.partition(":")[0] == version}
-        if causes:
-            return entry.cause in causes
-    reasons = {earlier.reason for earlier in recorded if earlier.reason}
-    return False if entry.reason and reasons and entry.reason not in reasons else None
+    if cause is None or not cause.fingerprint:
+        return None
+    prints = {cause.fingerprint, *cause.earlier_fingerprints}
+    versions = {fingerprint.partition(":")[0] for fingerprint in prints}
+    comparable = {c for entry in recorded for c in entry.causes if c.partition(":")[0] in versions}
+    return not comparable.isdisjoint(prints) if comparable else None
 
 
-def _follow_duplicates(known: KnownBug, finding: Finding, entry: Entry, context: Context) -> Match:
+def has_other_reason(finding: Finding, recorded: Sequence[Entry]) -> bool:
+    """A sensor may have only a reason. One reason has many causes, so it never shows sameness."""
+    reasons = {entry.reason for entry in recorded if entry.reason}
+    return bool(reasons) and finding.reason not in (None, "paused", *reasons)
+
+
+def _is_about_this_failure(known: KnownBug, finding: Finding, context: Context) -> bool:
+    """A person's bug from long before may be about anything that the task ever did."""
+    if not known.is_peoples or finding.subject in known.outstanding:
+        return True
+    was_reported_there = finding.subject in known.histories and not known.bug.is_open
+    if was_reported_there or context.known.is_tagged(known.bug):
+        return True
+    return (known.last_worked_on or known.bug.created) >= finding.since - SHORTLY_BEFORE
+
+
+def _follow_duplicates(known: KnownBug, finding: Finding, context: Context) -> Match:
     chain = context.known.duplicate_chain(known)
-    if not may_hold(chain[-1], finding, context):
+    if chain[-1].is_overflow or not may_hold(chain[-1], finding, context):
         chain = [known]
     histories = filter(None, (link.histories.get(finding.subject) for link in chain))
+    entries = tuple(entry for history in histories for entry in history.entries)
     return Match(
         known=chain[-1],
         closed=max(link.bug.resolved for link in chain),
-        same_cause=same_cause(entry, [e for history in histories for e in history.entries]),
+        entries=entries,
+        is_latecomer=known.is_incident and not entries,
+        is_incident=known.is_incident or chain[-1].is_incident,
     )
 
 
-def _rank(match: Match) -> tuple[object, ...]:
-    is_open, when, bug_id = precedence(match.known)
-    return is_open, when if is_open else match.closed, bug_id, bool(match.same_cause)
+def _rank(match: Match, finding: Finding) -> tuple[object, ...]:
+    is_open, is_own, is_the_tasks, when, bug_id = precedence(match.known)
+    is_reported = is_open and finding.subject in match.known.outstanding
+    return is_open, is_own, is_the_tasks, is_reported, when if is_open else match.closed, bug_id

@@ -27,7 +27,7 @@ _REQUEST = re.compile(
     re.IGNORECASE,
 )
 _ID = re.compile(r"\w(?:[\w.-]*\w)?")
-_LINK = re.compile(r"https?://[^\s<>()\[\]`\"']+")
+LINK = re.compile(r"https?://[^\s<>()\[\]`\"']+")
 _DAG_PAGE = re.compile(r"/dags/([^/]+)(?:(?:/runs/[^/]+)?/tasks/(?:group/)?([^/]+))?")
 
 
@@ -67,7 +67,7 @@ class Mentions:
 
     @cached_property
     def _linked_tasks(self) -> set[tuple[str, str]]:
-        return {task for link in _LINK.findall(self._description) if (task := _task_at(link))}
+        return {task for link in LINK.findall(self._description) if (task := _task_at(link))}
 
 
 def _task_at(link: str) -> tuple[str, str] | None:

@@ -1,9 +1,10 @@
 """A small Airflow in which things break, get fixed and are cleared at random."""
 
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 
 from tests.builders import DAY, a_blocked, a_cause, a_diagnosis, a_finding, an_occurrence
+from tests.filing.desk import incidents_of
+from triage.grouping import grouped
 from triage.model import Cause, Policy, Recovery
 
 SECRET_DAG = "private_payroll"
@@ -27,6 +28,7 @@ OWNERS = {
     "mail.digest": "airflow",
     f"{SECRET_DAG}.pay_salaries": "treasurer@example.com",
 }
+TIERS = {"ingest.load": 1, "search.index": 2}
 
 
 @dataclass
@@ -38,8 +40,15 @@ class Task:
     cause: Cause | None = None  # Of its latest failure.
     red: list = field(default_factory=list)
     left_behind: list = field(default_factory=list)
-    last_success: datetime | None = None
+    successes: list = field(default_factory=list)
     cleared: dict = field(default_factory=dict)  # When each run, by its date, turned green.
+
+    @property
+    def last_success(self):
+        return max(self.successes, default=None)
+
+    def failure(self, now):
+        return {"began": now, "cause": self.cause, "previous_success": self.last_success}
 
 
 class Fleet:
@@ -58,9 +67,9 @@ class Fleet:
             if outage:
                 task.cause = OUTAGE
             if outage or task.is_broken or self.rng.random() < task.flakiness:
-                task.red.append(an_occurrence(now))
+                task.red.append(an_occurrence(now, **task.failure(now)))
             else:
-                task.last_success = now
+                task.successes.append(now)
 
     def owners_work(self, now):
         for task in self.tasks.values():
@@ -73,11 +82,13 @@ class Fleet:
 
     def clear(self, task, now, *, whole=True):
         if task.is_broken:
-            task.red = [replace(each, at=now, try_number=each.try_number + 1) for each in task.red]
+            again = {"at": now, "was_cleared": True, **task.failure(now)}
+            task.red = [replace(each, try_number=each.try_number + 1, **again) for each in task.red]
         elif task.red or task.left_behind:
             task.left_behind = [] if whole else task.left_behind + task.red
             task.cleared |= {each.logical_date: now for each in task.red}
-            task.red, task.last_success = [], now
+            task.red = []
+            task.successes.append(now)
 
     def mend_everything(self, now):
         for task in self.tasks.values():
@@ -85,22 +96,38 @@ class Fleet:
             self.clear(task, now)
 
     def diagnose(self, now, recorded_runs, *, complete=True):
-        recorded_by_title = {".".join(recorded.subject[1:]): recorded for recorded in recorded_runs}
+        by_title = grouped(recorded_runs, lambda recorded: recorded.subject.title)
         findings, recoveries = [], {}
         for title, task in self.tasks.items():
-            recorded = recorded_by_title.get(title)
+            recorded = by_title[title]
             if finding := _finding(task, recorded, now):
                 findings.append(finding)
             elif recorded:
-                at = max(when for date, when in task.cleared.items() if recorded.covers(date))
-                recoveries[recorded.subject] = Recovery(seen="succeeded", at=at)
+                at = max(when for date, when in task.cleared.items() if _covers(recorded, date))
+                recoveries[recorded[0].subject] = Recovery(seen="succeeded", at=at)
+        findings = _with_incidents(findings, by_title)
+        unread = [] if complete else [r.subject for r in recorded_runs if self.rng.random() < 0.5]
         return a_diagnosis(
             *findings,
             now=now,
+            incidents=incidents_of(findings),
             recoveries=recoveries,
             confidential_dags={SECRET_DAG},
-            gaps=() if complete else ("a page was lost",),
+            uncertain=frozenset(unread),
         )
+
+
+def _covers(recorded, date):
+    return any(runs.covers(date) for runs in recorded)
+
+
+def _with_incidents(findings, recorded):
+    """Three public DAGs with the outage's cause are an incident, until it has only one left."""
+    hit = [each for each in findings if each.cause == OUTAGE and not each.policy.confidential]
+    is_open = any(runs.incident for each in hit for runs in recorded[each.title])
+    if len({each.dag_id for each in hit}) < (2 if is_open else 3):
+        return findings
+    return [replace(each, incident="outage") if each in hit else each for each in findings]
 
 
 def _finding(task, recorded, now):
@@ -108,7 +135,7 @@ def _finding(task, recorded, now):
         return tuple(
             each
             for each in occurrences
-            if now - each.at <= 7 * DAY or (recorded and recorded.covers(each.logical_date))
+            if now - each.at <= 7 * DAY or _covers(recorded, each.logical_date)
         )
 
     red, left_behind = in_view(task.red), in_view(task.left_behind)
@@ -119,9 +146,9 @@ def _finding(task, recorded, now):
         owner=OWNERS[task.title],
         kind="failed" if red else "needs_clearing",
         occurrences=red or left_behind,
-        cause=task.cause if red else None,
+        cause=red[-1].cause if red else None,
         blocks=(a_blocked(f"{SECRET_DAG}.pay_salaries", SECRETS[2]), a_blocked("report.wait")),
-        policy=Policy(confidential=task.title.startswith(SECRET_DAG)),
+        policy=Policy(confidential=task.title.startswith(SECRET_DAG), tier=TIERS.get(task.title)),
         last_success=task.last_success,
         passing_again=bool(red and task.last_success and task.last_success > red[-1].at),
         paused=task.is_paused,

@@ -36,6 +36,7 @@ def _edit(desk, bug, rng):
             edits = [
                 {"whiteboard": "[mine]"},
                 {"alias": ""},
+                {"priority": "High"},
                 {"assigned_to": "di@example.com"},
                 {"cc": {"add": ["di@example.com"], "remove": ["ada@example.com"]}},
             ]

@@ -24,7 +24,7 @@ class Simulation:
         self.desk = Desk(("bmo", "stock52", "stock50")[seed % 3], max_new_bugs=(3, 20)[seed % 2])
         self.desk.site.add_user(SECRETS[2])
         self.fleet = Fleet(self.rng)
-        self.promises = Promises(self.desk)
+        self.promises = Promises(self.desk, self.fleet)
         self.sound = self.desk.handle = self.promises.watching(self.desk.site.handle)
 
     def plan(self, *, complete=True):

@@ -1,0 +1,91 @@
+"""Which failures a closed bug still covers. docs/reference/bug-life.md has the table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from triage.filing.decisions import Context
+from triage.filing.matching import Match, has_other_reason, same_cause
+from triage.filing.watching import TIME_TO_DEPLOY
+from triage.model import Finding, Occurrence
+
+_ABOUT_NOW = timedelta(hours=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cover:
+    """What a finding's closed bugs make of it."""
+
+    match: Match  # The bug that decides what is done.
+    is_whole: bool  # Each failure is covered by some bug.
+    is_other_cause: bool = False
+
+
+def cover_of(finding: Finding, closed: Sequence[Match], context: Context) -> Cover:
+    """Judge each failure by itself, since one task can have a WONTFIX and a FIXED cause at once."""
+    declined_first = sorted(closed, key=lambda match: not match.is_declined)
+    covering = []
+    for failure in reversed(finding.occurrences or (None,)):
+        match = next((m for m in declined_first if _covers(m, finding, failure, context)), None)
+        if match is None:
+            is_other = _is_same(closed[0], finding, failure) is False
+            return Cover(match=closed[0], is_whole=False, is_other_cause=is_other)
+        covering.append(match)
+    fixed = (match for match in covering if not match.is_declined)
+    return Cover(match=next(fixed, covering[0]), is_whole=True)
+
+
+def _covers(match: Match, finding: Finding, failure: Occurrence | None, context: Context) -> bool:
+    """`failure` is None for something with no runs, such as a file, which is failing now."""
+    known, now = match.known, context.diagnosis.now
+    if known.was_resolved_by_the_bot:  # Unless a later run of the bot did that, it is red again.
+        return match.closed > now
+    is_wontfix = known.bug.resolution == "WONTFIX"
+    if finding.kind == "needs_clearing":  # Its root is green, so only a newer run is a new failure.
+        date = failure.logical_date if failure else finding.since
+        return is_wontfix or date <= match.closed + TIME_TO_DEPLOY
+    is_same = _is_same(match, finding, failure)
+    if is_same is False:
+        return False
+    if not match.is_declined:
+        began = (failure.began or failure.at) if failure else now
+        was_rerun = failure is not None and failure.was_cleared and began > match.closed
+        return began <= match.closed + TIME_TO_DEPLOY and not was_rerun
+    # A log that cannot be read today may well have the cause that was declined.
+    is_unread = is_same is None and context.diagnosis.rests_on_gap(finding.subject)
+    if is_wontfix and (is_same or is_unread):
+        return True
+    return _is_unbroken_since_closing(match, finding, failure, context)
+
+
+def _is_same(match: Match, finding: Finding, failure: Occurrence | None) -> bool | None:
+    if failure and any(
+        entry.first <= failure.logical_date <= entry.last
+        and failure.at.replace(microsecond=0) <= entry.at
+        for entry in match.entries
+    ):
+        return True  # The bug names this very try.
+    has_own = failure and failure.cause and failure.cause.fingerprint
+    cause = failure.cause if failure and has_own else finding.cause
+    if match.is_latecomer and cause == finding.cause:
+        return True if cause and cause.fingerprint else None
+    is_same = same_cause(cause, match.entries)
+    return False if is_same is None and has_other_reason(finding, match.entries) else is_same
+
+
+def _is_unbroken_since_closing(
+    match: Match, finding: Finding, failure: Occurrence | None, context: Context
+) -> bool:
+    """Say whether it was failing when the bug was closed, and did not succeed before this try."""
+    if failure is None:
+        history = match.known.histories.get(finding.subject)
+        # Where Airflow cannot say when something last worked, `since` is always about now.
+        broke_later = match.closed < finding.since < context.diagnosis.now - _ABOUT_NOW
+        return not broke_later and not (history and history.has_recovered)
+    began = failure.began or failure.at
+    if began <= match.closed:
+        return True
+    successes = (failure.previous_success, finding.last_success)
+    success = max((moment for moment in successes if moment and moment < began), default=None)
+    failures = [finding.since, *(entry.at for entry in match.entries)]
+    return any(at <= match.closed and (success is None or success < at) for at in failures)
