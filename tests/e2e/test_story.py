@@ -18,6 +18,8 @@ pytestmark = pytest.mark.e2e
 
 CHECKOUT = Path(__file__).parents[2]
 ROOTS = [*STORY.roots, *TROUBLE.roots]
+# Long enough for a task's turn to come, on a busy machine too.
+STUCK_AFTER = {"TRIAGE_STUCK_AFTER": "20s"}
 GROUPS = {(root.owner, root.dag_id) for root in ROOTS}
 
 
@@ -39,8 +41,7 @@ def site(real):
 @pytest.fixture
 def command(real, site, tmp_path):
     def run(*arguments, program=None, **variables):
-        # Long enough for a task's turn to come, on a busy machine too.
-        own = {"TRIAGE_STUCK_AFTER": "20s", **real.env, **bugzilla_env(site.url)}
+        own = {**STUCK_AFTER, **real.env, **bugzilla_env(site.url)}
         return subprocess.run(
             [program or own_command("triage"), *arguments],
             env=isolated_env(own | variables),
@@ -53,6 +54,7 @@ def command(real, site, tmp_path):
 
 
 def findings(result):
+    assert result.stdout, result.stderr
     groups = json.loads(result.stdout)["groups"]
     return {
         (g["dag_id"], f["task_id"]): f | {"owner": g["owner"]}
@@ -74,19 +76,22 @@ def differences(found):
     }
 
 
-@pytest.fixture
-def stuck(command):
-    """The report, once every wait in the stories has lasted long enough to count."""
+@pytest.fixture(scope="module")
+def stuck(real):
+    """The report, once every wait in the stories has lasted long enough to count.
+
+    If it never comes right, the other tests fail with it and do not wait again.
+    """
 
     def report():
-        return findings(command("report", "--format", "json"))
+        return findings(real.triage("report", "--format", "json", **STUCK_AFTER))
 
-    wait_for(lambda: differences(report()), timeout=300, every=5)
+    wait_for(lambda: differences(report()), timeout=120, every=5)
     return report()
 
 
-def test_the_stories_give_exactly_their_roots_and_report_writes_nothing(stuck, site):
-    assert differences(stuck) == {}
+def test_the_stories_give_exactly_their_roots_and_report_writes_nothing(stuck, command, site):
+    assert differences(findings(command("report", "--format", "json"))) == {}
     for root in ROOTS:
         assert not root.cause or root.cause in stuck[root.dag_id, root.task_id]["cause"]["line"]
     assert (
@@ -187,7 +192,9 @@ def test_a_wrong_address_or_login_is_one_line_and_writes_nothing(
 
     result = command("run", **{variable: value})
 
-    assert (result.returncode, result.stdout, site.writes) == (1, "", [])
+    # Trying again does not mend a refused login.
+    status = 2 if value.startswith("not-the-") else 1
+    assert (result.returncode, result.stdout, site.writes) == (status, "", [])
     (line,) = result.stderr.splitlines()
     assert message in line
     assert "not-the-" not in line

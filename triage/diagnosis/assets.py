@@ -7,7 +7,7 @@ from enum import IntEnum
 from functools import cache
 
 from triage.airflow.facts import Dag, TaskInstance, TaskInstanceKey, TaskKey
-from triage.diagnosis.steps import Node, Root, Step, keys
+from triage.diagnosis.steps import Node, NotTriggered, Root, Step, keys
 from triage.diagnosis.stopped_assets import Stop, StopFinder, last_start
 from triage.grouping import grouped, reachable
 from triage.model import Gap, Message, Subject, run_type_of
@@ -65,10 +65,16 @@ class AssetWaits:
         self.deployment = deployment
         self.index = AssetIndex(deployment)
         self._supplies: dict[str, Supply] = {}
+        self._not_triggered: Mapping[str, list[NotTriggered]] = {}
         self._history = cache(self._read_history)
 
-    def symptoms(self) -> list[Node]:
-        """Return the DAGs that something red, overdue or stopped keeps from starting."""
+    def symptoms(self, not_triggered: Iterable[NotTriggered] = ()) -> list[Node]:
+        """Return the DAGs that something red, overdue or stopped keeps from starting.
+
+        A producer's DAG may be one that a broken task would have triggered.
+        """
+        self._not_triggered = grouped(not_triggered, lambda node: node.dag_id)
+        self._supplies = {}
         supplies = self._of_all()
         return [_node(dag_id) for dag_id in supplies if supplies[dag_id].flow == Flow.BLOCKED]
 
@@ -198,7 +204,8 @@ class AssetWaits:
         history = [] if dag.removed else self._history(task)
         passed = [ti.logical_date for ti in history if ti.state == "success"]
         missed = [ti for ti in history if not passed or ti.logical_date > passed[-1]]
-        held = all_needed([*self._holders(dag, missed), self._next_run(dag, known)])
+        triggers = self._missed_triggers(dag, history)
+        held = all_needed([*self._holders(dag, missed), *triggers, self._next_run(dag, known)])
         if dag.paused or dag.removed:
             stop = finder.frozen(task)
         elif held.flow == Flow.BLOCKED:
@@ -231,6 +238,13 @@ class AssetWaits:
             else:
                 yield Supply(Flow.PENDING, (last.key,))
 
+    def _missed_triggers(self, dag: Dag, history: Sequence[TaskInstance]) -> Iterator[Supply]:
+        """Yield the runs that a producer's DAG has missed since its last."""
+        for node in self._not_triggered.get(dag.dag_id, ()):
+            operator = self.deployment.snapshot.instances[node.operator]
+            if operator.is_unfinished or not history or operator.changed > history[-1].changed:
+                yield Supply(Flow.PENDING if dag.next_due else Flow.BLOCKED, (node,))
+
     def _next_run(self, dag: Dag, known: Mapping[str, Supply]) -> Supply:
         """Return what keeps a producer's own DAG from starting."""
         if _waits(dag):
@@ -250,7 +264,9 @@ class AssetWaits:
                 [ended := TaskHistory(*task, deployment.now - span)]
             ):
                 found = {ti.key: ti for ti in deployment.in_open_runs(*task)}
-            found |= {ti.key: ti for ti in deployment.ask(ended)}
+            # What `fail_fast` killed has no end date.
+            red = (ti for ti in deployment.red.get(task.dag_id, ()) if ti.key.task == task)
+            found |= {ti.key: ti for ti in (*red, *deployment.ask(ended))}
             if any(ti.state == "success" for ti in found.values()):
                 break
         history = sorted(found.values(), key=lambda ti: ti.logical_date)

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 from triage.airflow.facts import Dag, DagRun, TaskInstance, TaskKey
 from triage.diagnosis.never_starts import obstacles_in
+from triage.diagnosis.owners import default_owner_addresses
 from triage.grouping import grouped
 from triage.model import Gap, Message
+from triage.rules import split_owners
 from triage.settings import Settings
 from triage.snapshot.dependencies.assets import AssetIndex, Input
-from triage.snapshot.deployment import HISTORY_SPANS, Deployment
+from triage.snapshot.deployment import DEFAULT_OWNER, HISTORY_SPANS, Deployment
 from triage.snapshot.questions import DetailsOf, HasRun, RunHistory, TaskHistory, TasksOf
 from triage.snapshot.schedules import MOST_COUNTED, runs_between
 from triage.snapshot.snapshot import Snapshot, all_of, for_each
@@ -57,10 +59,11 @@ def audit_airflow(snapshot: Snapshot, settings: Settings) -> Audit:
     live = [dag for dag in dags if not dag.paused]
     checks += [partial(_never_starts, deployment, dag) for dag in live]
     checks += [partial(_never_updated, index, dag) for dag in live]
-    risks = all_of(checks, lambda check: check())
+    with snapshot.along_with(DetailsOf(dag.dag_id) for dag in live):
+        risks = all_of(checks, lambda check: check())
     owners: dict[str, list[str]] = {}
-    for dag in dags:
-        for owner in () if dag.paused else dag.owners:
+    for dag in live:
+        for owner in _owners(deployment, dag):
             owners.setdefault(owner, []).append(dag.dag_id)
     return Audit(risks=tuple(risks), owners=owners, gaps=tuple(sorted(snapshot.gaps)))
 
@@ -77,12 +80,29 @@ def unreachable_owners(
         Risk(
             dag_id=None,
             owner=owner,
-            message=Message("audit.unreachable_owner", addresses=own, dags=owners[owner]),
+            message=Message(
+                "audit.unreachable_owner",
+                addresses=own,
+                dags=owners[owner],
+                is_default=owner == DEFAULT_OWNER,
+            ),
             facts={"dags": owners[owner]},
         )
         for owner, own in addresses.items()
         if accounts.isdisjoint(own)
     ]
+
+
+def _owners(deployment: Deployment, dag: Dag) -> list[str]:
+    """Return whom the bugs of the DAG's tasks would go to."""
+    details = deployment.ask_or(DetailsOf(dag.dag_id), None)
+    instead_of_default = default_owner_addresses(details) or [DEFAULT_OWNER]
+    found: list[str] = []
+    for task_id in deployment.tasks(dag.dag_id) or [""]:
+        owner, policy = deployment.owner_and_policy(TaskKey(dag.dag_id, task_id))
+        names = instead_of_default if owner == DEFAULT_OWNER else split_owners(owner)
+        found += [] if policy.mute else [policy.assign] if policy.assign else names
+    return list(dict.fromkeys(found))
 
 
 def _risk(deployment: Deployment, dag: Dag, message: Message, **facts: Any) -> list[Risk]:

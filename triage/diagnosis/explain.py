@@ -21,7 +21,7 @@ from triage.settings import Settings
 from triage.snapshot.deployment import HISTORY_SPANS, Deployment
 from triage.snapshot.names import find_run, find_task
 from triage.snapshot.questions import DetailsOf, RenderedFieldsOf, TaskHistory, XcomKeysOf
-from triage.snapshot.snapshot import Question, Snapshot, for_each
+from triage.snapshot.snapshot import Question, Snapshot, all_of, for_each
 
 _HISTORY_RUNS = 7
 _MOST_LOGS = 50  # Of one task.
@@ -134,7 +134,13 @@ def _history(deployment: Deployment, dag_id: str, task_id: str) -> list[TaskInst
     for span in HISTORY_SPANS:
         found = list(deployment.ask(TaskHistory(dag_id, task_id, deployment.now - span)))
         if not any(ti.is_red for ti in found):
-            found += deployment.in_open_runs(dag_id, task_id)
+            # What has not finished has no end date, and nor has what `fail_fast` killed.
+            seen = {ti.run for ti in found}
+            runs = deployment.runs_since(dag_id, deployment.now - span)
+            unseen = (
+                r.key for r in runs if not r.end_date or (r.state == "failed" and r.key not in seen)
+            )
+            found += all_of(unseen, lambda run: deployment.in_run(run, [task_id]))
         if found:
             break
     once_each = {ti.key: ti for ti in found}.values()
