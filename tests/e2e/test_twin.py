@@ -14,4 +14,5 @@ def test_it_answers_as_a_real_airflow_does(major):
         airflow.wait_until_settled()
         scenes = play(airflow)
 
-    assert differences(scenes, major, airflow.day) == []
+    found = differences(scenes, major, airflow.day)
+    assert not found, "\n".join(found)

@@ -65,8 +65,9 @@ with daily("waits", owner="bo@example.com", hour=2):
     sensor("deferred", "feed", "publish", hours=5, deferrable=True, poll_interval=AN_HOUR)
     if MAJOR == 3:  # Airflow 2.10 does not hand failed_states to the trigger.
         sensor("deferred_failing", "feed", "load", hours=1, deferrable=True, **FAIL_WITH_TARGET)
-    sensor("timed_out", "feed", "publish", hours=5, poke_interval=2, timeout=1)
-    sensor("soft_timed_out", "feed", "publish", hours=5, poke_interval=2, timeout=1, soft_fail=True)
+    # They end at their first poke. A busy scheduler may fail a task that is rescheduled at once.
+    sensor("timed_out", "feed", "publish", hours=5, timeout=0)
+    sensor("soft_timed_out", "feed", "publish", hours=5, timeout=0, soft_fail=True)
 
 with daily("mapped", owner="cy@example.com"):
     PythonOperator.partial(
