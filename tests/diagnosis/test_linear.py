@@ -1,14 +1,14 @@
-"""Work that grows in step with its input. It is counted in calls, which a busy machine keeps."""
+"""Work that grows in step with its input. It is counted in calls, not in seconds."""
 
 import sys
 from datetime import timedelta
 
 import pytest
 
-from tests.diagnosis.harness import diagnose
+from tests.diagnosis.harness import evaluate
 from tests.fake_airflow import FakeAirflow, World
 from triage.airflow.facts import TaskInstanceKey
-from triage.diagnosis import diagnose as diagnosis
+from triage.diagnosis.diagnose import diagnose
 from triage.snapshot.dependencies.tasks import EveryIndex, child_nodes, held_next, indexes_of
 from triage.snapshot.deployment import Deployment
 
@@ -54,7 +54,7 @@ def chain_of_runs(size):
     return world
 
 
-def walk_down(snapshot, settings, recorded_runs):
+def walk_down(snapshot, settings):
     """Take one step down from every instance, as `clear` does."""
     deployment = Deployment(snapshot, settings)
     found = set()
@@ -66,7 +66,7 @@ def walk_down(snapshot, settings, recorded_runs):
     return found.union(ti.key for node in wide for ti in indexes_of(deployment, node))
 
 
-def calls_made(monkeypatch, world, decide):
+def calls_made(world, decide):
     """Count the Python calls that `decide` makes once everything has been fetched."""
     calls = 0
 
@@ -75,30 +75,25 @@ def calls_made(monkeypatch, world, decide):
         calls += 1
 
     def counted(*arguments):
-        found = whole(*arguments)
+        assert len(diagnose(*arguments).findings) == 1
         assert decide(*arguments)
         sys.setprofile(count)
         try:
             decide(*arguments)
         finally:
             sys.setprofile(None)
-        return found
 
-    whole = diagnosis.diagnose
-    decide = decide or whole
-    with monkeypatch.context() as patch:
-        patch.setattr(diagnosis, "diagnose", counted)
-        assert len(diagnose(FakeAirflow(world, major=2)).findings) == 1
+    evaluate(FakeAirflow(world, major=2), counted)
     return calls
 
 
 @pytest.mark.parametrize("size", [15, pytest.param(1000, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("decide", [None, walk_down], ids=["diagnosis", "children"])
+@pytest.mark.parametrize("decide", [diagnose, walk_down], ids=["diagnosis", "children"])
 @pytest.mark.parametrize("shape", [failed_indexes, hung_indexes, full_pool, chain_of_runs])
-def test_ten_times_the_size_is_ten_times_the_work(monkeypatch, shape, decide, size):
+def test_ten_times_the_size_is_ten_times_the_work(shape, decide, size):
     if (shape, decide) == (full_pool, walk_down):
         pytest.skip("It has no edges between tasks.")
 
-    small, large = (calls_made(monkeypatch, shape(n), decide) for n in (size, 10 * size))
+    small, large = (calls_made(shape(n), decide) for n in (size, 10 * size))
 
     assert large < 12 * small

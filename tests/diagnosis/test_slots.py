@@ -2,9 +2,8 @@
 
 import pytest
 
-from tests.diagnosis.harness import diagnose
+from tests.diagnosis.harness import evaluate
 from tests.fake_airflow.world import DAY
-from triage.diagnosis import diagnose as diagnosis
 from triage.diagnosis.never_starts import obstacles_in
 from triage.snapshot.dependencies.run_slots import runs_ahead, runs_behind
 from triage.snapshot.dependencies.subdags import subdag_operator, subdag_run
@@ -13,19 +12,18 @@ from triage.snapshot.deployment import Deployment
 
 
 @pytest.fixture
-def look(airflow, monkeypatch):
+def look(airflow):
     """Evaluate a function of a Deployment, as a command would."""
 
-    def evaluate(read):
-        def decide(snapshot, settings, _):
+    def look_at(read):
+        def decide(snapshot, settings):
             deployment = Deployment(snapshot, settings)
             assert deployment.dags
             return read(deployment)
 
-        monkeypatch.setattr(diagnosis, "diagnose", decide)
-        return diagnose(airflow)
+        return evaluate(airflow, decide)
 
-    return evaluate
+    return look_at
 
 
 def test_queued_runs_are_behind_the_running_ones(world, look):

@@ -13,13 +13,13 @@ from triage.diagnosis.deadlocks import deadlock_roots
 from triage.diagnosis.failed_tasks import failed_step, upstream_failed_step
 from triage.diagnosis.left_behind import cleared_step
 from triage.diagnosis.map_indexes import shared_step
-from triage.diagnosis.sensors import sensor_step, waits_as_usual
+from triage.diagnosis.sensors import waits_as_usual
+from triage.diagnosis.skipped_tasks import skipped_step
 from triage.diagnosis.steps import Cleared, Junction, Node, NotTriggered, Root, Step, root_at
 from triage.diagnosis.unfinished_tasks import unfinished_step
 from triage.grouping import reachable
 from triage.model import Message, Subject
 from triage.snapshot.dependencies.remembered import remembered
-from triage.snapshot.dependencies.sensors import wait_of
 from triage.snapshot.deployment import Deployment
 from triage.snapshot.questions import InstancesOf
 from triage.snapshot.snapshot import Unreadable, for_each, walk
@@ -231,7 +231,6 @@ def _task_step(deployment: Deployment, instance: TaskInstance) -> Step:
         return rejected_step(deployment, instance) or failed_step(deployment, instance)
     if instance.is_unfinished:
         return unfinished_step(deployment, instance)
-    if instance.state == "skipped" and instance.is_external_sensor and instance.try_number:
-        # The end of its run cut it off, so what it was waiting for may be the real cause.
-        return sensor_step(deployment, instance, wait_of(deployment, instance))
+    if instance.state == "skipped":
+        return skipped_step(deployment, instance)
     return Step()

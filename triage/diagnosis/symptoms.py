@@ -11,6 +11,7 @@ from triage.diagnosis.graph import Graph
 from triage.diagnosis.never_starts import pool_obstacle
 from triage.diagnosis.not_triggered import not_triggered
 from triage.diagnosis.recovery import recorded_dag_runs, recorded_instances
+from triage.diagnosis.skipped_tasks import skips_to_follow
 from triage.diagnosis.slots import has_lasted, waits_for_airflow
 from triage.diagnosis.steps import Node
 from triage.grouping import grouped
@@ -207,6 +208,7 @@ def _may_be_blocked(graph: Graph, candidates: list[TaskInstance]) -> Iterator[No
         if matters and not ti.is_marker:
             yield ti.key
     yield from graph.assets.held_by_any(graph.steps)
+    yield from skips_to_follow(deployment, graph.steps)
     # The tasks that have no state yet are not in any list, so their runs are fetched.
     held = {ti.run for ti in instances if ti.is_unfinished}
     for run in deployment.ask(OpenRuns()):

@@ -132,9 +132,6 @@ def _poking(deployment: Deployment, instance: TaskInstance) -> Step | None:
     if in_line and (not instance.start_date or _is_kept_from_poking(deployment, instance)):
         return None
     wait = wait_of(deployment, instance)
-    if wait.began is None and instance.state == "running" and not instance.is_external_sensor:
-        # A running task's log is often out of reach. It has waited at least this long.
-        wait = replace(wait, began=instance.start_date)
     if wait.began is None and in_line:
         return None
     return sensor_step(deployment, instance, wait)

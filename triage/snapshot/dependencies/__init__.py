@@ -5,7 +5,8 @@ Each module is one kind of dependency, and reads it in both directions:
 | Module       | Upstream                | Downstream                             |
 |--------------|-------------------------|----------------------------------------|
 | `tasks`      | `parents`, `unmet_past` | `children`, `child_nodes`, `held_next` |
-| `sensors`    | `wait_of`, `awaited_by` | `SensorIndex`                          |
+| `sensors`    | `wait_of`               | `SensorIndex`                          |
+| `awaited`    | `awaited_by`            |                                        |
 | `triggers`   | `triggered_run`         | `triggered_by`, `would_trigger`        |
 | `subdags`    | `subdag_run`            | `subdag_operator`                      |
 | `run_slots`  | `runs_ahead`            | `runs_behind`                          |
