@@ -45,12 +45,13 @@ def grow_from_symptoms(graph: Graph) -> set[Node]:
     records = [runs for of_subject in deployment.recorded_runs.values() for runs in of_subject]
     sources = _tasks, _runs, _not_about_runs, _may_never_start, _may_be_deadlocked, _empty_runs
     symptoms = all_of(sources, lambda source: source(deployment))
-    symptoms += graph.assets.symptoms()
     symptoms += all_of(records, lambda recorded: _still_broken(deployment, recorded))
     older = {ti.key: ti for ti in all_of(records, lambda r: _red_near(deployment, r))}
     waiting = [ti for ti in deployment.ask(ActiveInstances()) if _names_its_wait(ti)]
     with snapshot.along_with(map(TasksOf, deployment.red)):
         graph.grow(symptoms)
+    graph.grow(starved := graph.assets.symptoms(not_triggered(graph)))
+    symptoms += starved
     candidates = [*waiting, *older.values()]
     while added := [node for node in _may_be_blocked(graph, candidates) if node not in graph.steps]:
         graph.grow(added)
