@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from triage.reporting.bugs import BugWording
+
 PASSWORD = 'psycopg2.OperationalError: password authentication failed for user "etl"'
 
 
@@ -50,6 +52,23 @@ def test_a_faulty_template_stops_a_run_before_it_writes(triage, broken, standin,
     assert (result.status, standin.writes) == (2, [])
     assert Path(name).name.partition(".")[0] in result.err
     assert "Traceback" not in result.err
+
+
+def test_a_fault_between_two_writes_does_not_hide_the_first(triage, broken, standin, monkeypatch):
+    broken.dag("other").task("load")
+    broken.breaks("other.load", "OSError: No space left on device")
+    broken.play(days_ago=0)
+    body = BugWording.body
+
+    def fails_once_a_bug_is_filed(*arguments):
+        assert not standin.bugs
+        return body(*arguments)
+
+    monkeypatch.setattr(BugWording, "body", fails_once_a_bug_is_filed)
+    result = triage("run")
+
+    assert (result.status, len(standin.bugs)) == (1, 1)
+    assert "filed bug 1" in result.err
 
 
 def test_a_morning_of_25_problems_fits_one_screen(triage, world, airflow, standin):

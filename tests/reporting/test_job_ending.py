@@ -14,6 +14,7 @@ from tests.builders import a_finding
 from tests.filing.desk import Desk
 from tests.reporting.reports import a_report
 from triage.cli import report as job
+from triage.cli.job_ending import log_write
 from triage.cli.report import do_job
 from triage.errors import ServerError
 
@@ -26,7 +27,14 @@ def ends_with(monkeypatch):
     """Stands in for the job, which gives a report or raises. By default it has filed bug 1."""
 
     def arrange(outcome):
-        monkeypatch.setattr(job, "do_job", Mock(side_effect=[outcome]))
+        def play(*_, writes, **__):
+            if isinstance(outcome, Exception):
+                raise outcome
+            for write in outcome.plan.writes if writes else ():
+                log_write(write)
+            return outcome
+
+        monkeypatch.setattr(job, "do_job", Mock(side_effect=play))
 
     arrange(one_bug_filed())
     return arrange

@@ -11,6 +11,7 @@ import typer
 
 from triage.cli.console import log, log_is_censored, logs_json
 from triage.errors import TriageError
+from triage.filing import Write
 from triage.reporting.as_json import totals_json
 from triage.reporting.digest import digest
 from triage.reporting.hooks import post_digest, send_heartbeat
@@ -38,8 +39,6 @@ class JobEnding:
     ) -> None:
         if not isinstance(error, Exception | None):
             return  # Ctrl-C: somebody is watching.
-        if self.report and self._writes:
-            _log_writes(self.report)
         status = self._log_failures(error)
         if self.settings and self._writes:
             self._call_hooks(self.settings, failed=status != 0)
@@ -85,12 +84,11 @@ class JobEnding:
         log.log(logging.ERROR if status else logging.INFO, "%s", message, extra={"fields": fields})
 
 
-def _log_writes(report: Report) -> None:
-    """Name only the bugs, because logs go to places where no confidential DAG belongs."""
-    for write in report.plan.writes:
-        bug, url = write.bug_id, write.known and write.known.url
-        fields = {"event": "write", "action": write.action, "bug": bug, "bug_url": url}
-        log.info("%s bug %s: %s", _DONE[write.action], bug, url, extra={"fields": fields})
+def log_write(write: Write) -> None:
+    """Name only the bug, because logs go to places where no confidential DAG belongs."""
+    bug, url = write.bug_id, write.known and write.known.url
+    fields = {"event": "write", "action": write.action, "bug": bug, "bug_url": url}
+    log.info("%s bug %s: %s", _DONE[write.action], bug, url, extra={"fields": fields})
 
 
 @contextmanager

@@ -13,7 +13,7 @@ import typer
 from triage import bugzilla, filing
 from triage.airflow.connect import connect
 from triage.cli import console
-from triage.cli.job_ending import JobEnding
+from triage.cli.job_ending import JobEnding, log_write
 from triage.cli.options import Config, Lookback, Output, StuckAfter
 from triage.diagnosis.diagnose import diagnose
 from triage.errors import TriageError, UsageError
@@ -153,7 +153,7 @@ def do_job(
                 rehearse(report_of(plan))
             stopping = Event()
             with console.on_sigterm(stopping.set):
-                plan = filing.apply_plan(plan, tracker, wording, stopping.is_set)
+                plan = filing.apply_plan(plan, tracker, wording, stopping.is_set, log_write)
         return report_of(plan)
 
 

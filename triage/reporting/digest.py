@@ -87,7 +87,7 @@ def _sorted_into_sections(report: Report) -> list[tuple[str, list[Item | None]]]
 
 
 def _bug_or_subject(decision: Decision) -> object:
-    return decision.known.id if decision.known and decision.known.is_outage else decision.subject
+    return decision.known.id if decision.known and decision.known.is_incident else decision.subject
 
 
 def _section(title: str, items: list[Item | None], most: int) -> Section:

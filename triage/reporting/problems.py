@@ -27,7 +27,7 @@ class Problem:
     def lead(self) -> Decision:
         """Return the decision that speaks for it: one in the bug that most of its members have."""
         in_bug = grouped(self.decisions, lambda d: d.known and d.known.id)
-        shared = (ds for ds in in_bug.values() if ds[0].known and ds[0].known.is_outage)
+        shared = (ds for ds in in_bug.values() if ds[0].known and ds[0].known.is_incident)
         members = max([*shared] or in_bug.values(), key=len)
         # A latecomer does not make an incident new.
         told = Counter(decision.status for decision in members if decision.status != "new")
