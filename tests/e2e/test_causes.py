@@ -5,7 +5,7 @@ from triage.logs import diagnose_log
 
 pytestmark = pytest.mark.e2e
 
-LOG_FORMAT = "%%(levelname)-8s %%(asctime)s | %%(name)s | %%(message)s"
+LOG_FORMAT = "%(levelname)-8s %(asctime)s | %(name)s | %(message)s"
 TASKS = ("chained", "forged", "variable", "command")
 
 
