@@ -6,13 +6,15 @@ from datetime import timedelta
 import httpx
 import pytest
 
+from sandbox.fleet import generate
 from tests.diagnosis.harness import by_title, diagnose, evaluate, recorded_runs_of, said
-from tests.fake_airflow import Extension, FakeAirflow, World
+from tests.fake_airflow import Extension, FakeAirflow, World, fleet_world
 from triage.diagnosis.incident_members import incident_members
 from triage.errors import UsageError
 
 NO_VARIABLE = "KeyError: 'Variable warehouse_schema does not exist'"
 NO_MODULE = "ModuleNotFoundError: No module named 'etl_utils'"
+NO_IMAGE = 'AirflowException: Failed to pull image "registry.example.com/etl:latest": not found'
 NAMELESS = "IndexError: list index out of range"
 REFUSED = (
     'OperationalError: connection to server at "{}.example.com", port 5432 failed: '
@@ -187,6 +189,7 @@ def test_when_the_logs_come_back_the_id_stays_and_other_causes_leave(world, airf
 
     assert members(diagnosis) == [tasks]
     assert diagnosis.incidents[0].id == blind.incidents[0].id
+    assert to_clear(airflow, blind.incidents[0].id) == tasks
 
 
 def test_members_stay_on_a_morning_when_their_logs_cannot_be_read(world, airflow):
@@ -316,6 +319,27 @@ def test_the_id_finds_its_members_long_after_the_fix_and_after_an_interrupted_cl
     world.settle()
 
     assert to_clear(airflow, incident) == [begun, *rest]
+
+
+class TestAFleet:
+    @pytest.fixture
+    def world(self):
+        return fleet_world(generate(seed=0, scale=0.15))
+
+    @without_frames
+    def test_a_bad_image_is_one_bug(self, world, airflow, standin, triage):
+        for dag in world.dags.values():
+            dag.tags = [tag for tag in dag.tags if tag.startswith("impact/")]
+            for task in dag.tasks.values():
+                if not task.target:
+                    world.breaks(f"{dag.dag_id}.{task.task_id}", NO_IMAGE)
+        world.play()
+
+        result = triage("run", "--format", "json")
+
+        (bug,) = standin.bugs.values()
+        assert "image cannot be pulled" in bug.summary
+        assert len({finding["incident"] for finding in result.findings.values()}) == 1
 
 
 def test_something_that_is_no_id_is_refused(airflow):

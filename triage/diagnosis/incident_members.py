@@ -2,7 +2,7 @@
 
 from triage.airflow.facts import TaskInstanceKey
 from triage.diagnosis.diagnose import diagnose
-from triage.diagnosis.incidents import TOGETHER, IncidentId, audience_of
+from triage.diagnosis.incidents import TOGETHER, IncidentId, audience_of, still_members
 from triage.errors import UsageError
 from triage.model import Cause, Finding, Subject
 from triage.settings import Settings
@@ -28,6 +28,7 @@ def incident_members(snapshot: Snapshot, settings: Settings, incident_id: str) -
 
     tasks = [f for f in diagnosis.findings if f.command and f.kind in ("failed", "needs_clearing")]
     members = [f for f, is_so in zip(tasks, for_each(tasks, is_member), strict=True) if is_so]
+    members = members if incident.has_logs else still_members(incident, members)
     # Whoever clears may lack the rules that gave the bug its audience.
     own = [f for f in members if audience_of(f, diagnosis.confidential_tasks) == incident.audience]
     return [finding.subject for finding in (own if own or not incident.audience else members)]

@@ -220,9 +220,10 @@ def _in_recorded_incidents(
     latecomers: dict[Subject, IncidentId] = {}
     recorded = grouped(candidates, lambda candidate: candidate.recorded_in)
     for incident in sorted(incidents, key=str):
-        members = _still_members(incident, recorded[incident])
-        kept |= {member.finding.subject: incident for member in members}
-        causes = [member.finding.cause for member in members]
+        allowed = (c.finding for c in recorded[incident] if c.audience == incident.audience)
+        members = still_members(incident, allowed)
+        kept |= {member.subject: incident for member in members}
+        causes = [member.cause for member in members]
         shared = {incident.cause, *(_shared_key(c) for c in causes if c and c.shared_thing)}
         errors = {incident.cause, *map(_error_key, causes)} if incident.onset else set()
         # A missing log is a sign of the incident only while none of its members has one.
@@ -237,20 +238,19 @@ def _in_recorded_incidents(
     return latecomers | kept
 
 
-def _still_members(incident: IncidentId, recorded: Sequence[_Candidate]) -> list[_Candidate]:
+def still_members(incident: IncidentId, findings: Iterable[Finding]) -> list[Finding]:
     """A member leaves when it fails for another cause, but not when its log has gone."""
-    allowed = [member for member in recorded if member.audience == incident.audience]
-    by_cause = grouped(allowed, lambda member: _what_it_shows(member.finding))
+    by_cause = grouped(findings, _what_it_shows)
     unknown = by_cause.pop("nothing", [])
     by_cause.pop("a verdict", None)
-    groups = ([m for m in group if incident.fits(m.finding.cause)] for group in by_cause.values())
+    groups = ([f for f in group if incident.fits(f.cause)] for group in by_cause.values())
     fitting = list(filter(None, groups))
     if not incident.has_logs and fitting:
         # The logs have come back. The commonest cause in them was the incident's, if any was.
-        commonest, with_logs = max(fitting, key=len), sum(map(len, fitting))
-        is_common = _dag_count(m.finding for m in commonest) >= FEWEST_DAGS
-        fitting = [commonest] if is_common or len(commonest) * 2 > with_logs else []
-    return [*unknown, *(member for group in fitting for member in group)]
+        commonest, everyone = max(fitting, key=len), len(unknown) + sum(map(len, fitting))
+        is_common = _dag_count(commonest) >= FEWEST_DAGS or len(commonest) * 2 > everyone
+        fitting = [commonest] if is_common else []
+    return [*unknown, *(finding for group in fitting for finding in group)]
 
 
 def _what_it_shows(finding: Finding) -> Literal["nothing", "a verdict"] | tuple[str | None, ...]:
