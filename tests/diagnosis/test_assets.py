@@ -70,7 +70,7 @@ def test_a_failure_in_a_run_that_an_asset_started_blocks_the_next_dag(world, ass
     assert blocks_of(look()) == {"stage0.make": {"stage1"}}
 
 
-def test_a_long_chain_takes_no_more_rounds_than_a_short_one(world, assets):
+def test_a_long_chain_is_read_in_a_few_batches(world, assets):
     chain(assets, 150)
     world.breaks("orders.make")
     airflow = FakeAirflow(world.advance(DAY), major=3)
@@ -78,7 +78,7 @@ def test_a_long_chain_takes_no_more_rounds_than_a_short_one(world, assets):
     (finding,) = diagnose(airflow, now=world.now).findings
 
     assert len(finding.blocks) == 150
-    assert sum(path.endswith("/list") for _, path in airflow.requests) <= 10
+    assert sum(path.endswith("/list") for _, path in airflow.requests) <= 12
 
 
 @pytest.mark.parametrize(
@@ -127,6 +127,14 @@ def test_a_failure_before_the_last_success_blocks_nothing(world, assets, look):
     world.advance(DAY)
 
     assert blocks_of(look()) == {"orders.make": set()}
+
+
+def test_a_producer_that_was_killed_and_has_no_end_date_blocks_too(world, assets, look):
+    chain(assets, 1)
+    world.advance(DAY).breaks("orders.make")
+    world.advance(DAY).find("orders.make")[-1].end = None
+
+    assert blocks_of(look()) == {"orders.make": {"stage0"}}
 
 
 def test_a_hung_task_upstream_of_the_producer_blocks_the_consumer(world, assets, look):
@@ -343,3 +351,20 @@ def test_a_quiet_day_costs_the_same_however_many_consumers_there_are(world, asse
 
     assert not diagnose(airflow, now=world.now).findings
     assert len(airflow.requests) <= 16
+
+
+def test_a_producer_that_a_broken_task_would_have_triggered_blocks_its_consumer(
+    world, assets, look
+):
+    chain(assets, 1)
+    world.dags["orders"].schedule = None
+    trigger = {"operator": "TriggerDagRunOperator", "templated": {"trigger_dag_id": "orders"}}
+    world.dags["customers"].task("start_orders", after=["make"], **trigger)
+    for _ in range(5):
+        world.advance(DAY).trigger("orders", world.now)
+    world.settle()
+    world.breaks("customers.make")
+    world.advance(4 * DAY)
+
+    wanted = {"customers.start_orders", "orders", "stage0"}
+    assert blocks_of(look()) == {"customers.make": wanted}

@@ -123,6 +123,29 @@ def test_owners_with_no_working_account_are_listed(triage, airflow, world, stand
     assert not standin.writes
 
 
+def test_owners_are_those_that_bugs_would_go_to(triage, airflow, world, major):
+    """Only Airflow 3 gives a DAG's `email` before a task has failed."""
+    world.dag("emailed", owner="airflow", default_args={"email": ["ada@example.com"]}).task("work")
+    world.dag("named", owner="Ada <ada@example.com>").task("work")
+    world.dag("assigned", owner="team").task("work")
+
+    found = risks(triage, yaml="rules: [{dag: assigned, assign: bo@example.com}]")
+
+    wanted = {("unreachable_owner", "airflow"): ["emailed"]} if major == 2 else {}
+    assert {key: each["dags"] for key, each in found.items()} == wanted
+
+
+def test_a_reader_needs_no_bugzilla_key(triage, airflow, world, standin, monkeypatch):
+    world.dag("ingest").task("load")
+    world.breaks("ingest.load")
+    world.play()
+    triage("run")
+    monkeypatch.delenv("TRIAGE_BUGZILLA__API_KEY")
+
+    assert risks(triage) == {}
+    assert triage("explain", "ingest.load", "--format", "json").json["bug"] == 1
+
+
 @pytest.mark.parametrize(
     ("schedule", "zone", "count"),
     [

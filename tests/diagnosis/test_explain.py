@@ -68,6 +68,15 @@ def test_rendered_fields_are_redacted(triage, airflow):
     assert SECRET not in result.out
 
 
+def test_a_task_that_was_killed_and_has_no_end_date_is_found(triage, airflow, world):
+    killed = world.find("ingest.load")[-1]
+    killed.end = None
+
+    result = triage("explain", "ingest", "load", "--format", "json").json
+
+    assert (result["state"], result["run_id"]) == ("failed", killed.run.run_id)
+
+
 def test_a_run_that_passed_has_no_root(triage, airflow, world):
     run_id = world.find("ingest.load")[0].run.run_id
 
@@ -138,6 +147,27 @@ def test_each_cause_comes_with_its_own_index_and_arguments(triage, airflow, worl
         for root in roots
     } == {"PermissionError: 403 Forbidden": (0, "emea"), "ValueError: no float": (1, "apac")}
     assert "of map index 1" in triage("explain", "sales", task).out
+
+
+def test_a_member_of_an_incident_shows_its_bug(triage, airflow, world, standin):
+    for number in range(3):
+        world.dag(f"feed{number}", owner=f"owner{number}@example.com").task("pull")
+        world.breaks(f"feed{number}.pull", "ModuleNotFoundError: No module named 'vendor_sdk'")
+    world.play(days_ago=0)
+    filed = triage("run", "--format", "json").findings
+
+    shown = [triage("explain", f"feed{n}.pull", "--format", "json").json["bug"] for n in range(3)]
+
+    assert filed["feed0.pull"]["bug"] and shown == [filed["feed0.pull"]["bug"]] * 3
+
+
+def test_no_clear_is_offered_where_it_would_not_help(triage, airflow, world):
+    world.dag("crunch").task("work", pool="default_pol")
+    world.play(days_ago=0.5)
+
+    told = triage("explain", "crunch", "work").out
+
+    assert "Next" in told and "triage clear" not in told
 
 
 def test_a_guess_is_called_unconfirmed(triage, airflow, world):
