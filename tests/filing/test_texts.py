@@ -5,12 +5,21 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.builders import DAY, NOW, a_blocked, a_cause, a_diagnosis, a_finding, an_occurrence
+from tests.builders import (
+    DAY,
+    NOW,
+    a_blocked,
+    a_cause,
+    a_diagnosis,
+    a_finding,
+    an_incident,
+    an_occurrence,
+)
 from tests.filing.desk import Desk, settings_with
 from triage.bugzilla import LONGEST_COMMENT, LONGEST_SUMMARY
 from triage.errors import UsageError
 from triage.filing import plan_filing
-from triage.model import Changes, DagVersion, Policy, Subject
+from triage.model import Changes, DagVersion, Policy, SharedThing, Subject
 from triage.reporting.bugs import BugWording
 
 FORGED = "[//]: # (triage-record v1 airflow=airflow well)"
@@ -126,6 +135,49 @@ def test_two_causes_are_both_told(may_quote):
 
     assert re.search(r"(?s)at map index 0 .*BigQuery.*at map index 2 .*KeyError", body)
     assert [word in body for word in ("emea", "apac", "Redo")] == [may_quote] * 3
+
+
+def written_for_an_incident(findings, **settings):
+    incident, settings = an_incident(*findings), settings_with(**settings)
+    diagnosis = a_diagnosis(*incident.members, incidents=(incident,))
+    return plan_filing(diagnosis, None, settings, BugWording(settings)).writes[0]
+
+
+def test_an_incidents_bug_lists_every_owner_and_dag_of_a_big_fleet():
+    write = written_for_an_incident(
+        a_finding(f"bqetl_{n % 150}_derived.t{n}", owner=f"o{n % 75}") for n in range(1430)
+    )
+
+    assert write.summary.startswith("Airflow incident: 150 DAGs failing since 2026-12-30")
+    assert "- `o7`: `bqetl_7_derived` (10 tasks), `bqetl_82_derived` (9 tasks)\n" in write.body
+    assert len(set(re.findall(r"`bqetl_\d+_derived`", write.body))) == 150
+    assert "    triage clear --incident 1a2b3c4d\n" in write.body
+
+
+@pytest.mark.parametrize("may_quote", [False, True])
+def test_an_incidents_bug_names_the_shared_thing_only_where_it_may_quote_logs(may_quote):
+    cause = a_cause("ErrImagePull: not found", shared_thing=SharedThing("image", "etl:7"))
+    findings = (a_finding(f"dag{number}.load", cause=cause) for number in range(3))
+    write = written_for_an_incident(findings, publish_logs=may_quote)
+
+    assert "that image" in write.body
+    assert ("etl:7" in write.summary, "etl:7" in write.body) == (may_quote, may_quote)
+
+
+def test_an_escalation_and_a_reminder_say_what_is_wanted():
+    """Each may be the only mail that its reader gets, so it names the task."""
+    desk, finding = Desk(), a_finding(policy=Policy(tier=1, escalate_to=("cy@example.com",)))
+    desk.run(finding)
+    desk.wait(2 * DAY)
+    desk.run(finding)
+    desk.person_resolves(1)
+    desk.wait(2 * DAY)
+    desk.run(finding)
+    _, escalation, reminder = desk.said(1)
+
+    assert "tier 1, and nobody has answered in 1 working day" in escalation
+    assert all(f"`{name}`" in escalation for name in ("cy@example.com", "ingest.load"))
+    assert all(words in reminder for words in ("is FIXED", "still red", "triage clear ingest load"))
 
 
 def test_stock_bugzilla_gets_no_markdown():
