@@ -35,7 +35,9 @@ def responses(airflow: Airflow, client: Client) -> dict[str, Any]:
         for path in ("/dags/~/dagRuns/list", "/dags/~/dagRuns/~/taskInstances/list")
     }
     health = "/health" if airflow.major == 2 else "/monitor/health"
-    found |= {path: get(path) for path in ("/version", health, "/dags", "/importErrors", "/pools")}
+    assets = "/datasets" if airflow.major == 2 else "/assets"
+    lists = "/dags", "/importErrors", "/pools", assets, f"{assets}/events"
+    found |= {path: get(path) for path in ("/version", health, *lists)}
     for dag in found["/dags"]["dags"]:
         found |= {
             path: get(path) for path in (f"/dags/{dag['dag_id']}/{p}" for p in ("tasks", "details"))

@@ -7,6 +7,8 @@ MAJOR = int(airflow.__version__.partition(".")[0])
 
 if MAJOR == 2:
     from airflow import DAG
+    from airflow.datasets import Dataset as Asset
+    from airflow.datasets import DatasetAlias as AssetAlias
     from airflow.operators.bash import BashOperator
     from airflow.operators.empty import EmptyOperator
     from airflow.operators.python import PythonOperator
@@ -24,12 +26,14 @@ else:
         ExternalTaskSensor,
     )
     from airflow.providers.standard.sensors.python import PythonSensor
-    from airflow.sdk import DAG, TaskGroup
+    from airflow.sdk import DAG, Asset, AssetAlias, TaskGroup
 
 __all__ = [
     "DAG",
     "MAJOR",
     "AirflowSkipException",
+    "Asset",
+    "AssetAlias",
     "BashOperator",
     "EmptyOperator",
     "ExternalTaskMarker",

@@ -46,10 +46,11 @@ def segment(name: str) -> str:
 
 def position(key: TaskInstanceKey) -> dict[str, Any]:
     """Return the query that picks this instance out of its task's in the run."""
-    return _region(key) or {"map_index": key.map_index}
+    return region(key) or {"map_index": key.map_index}
 
 
-def _region(key: TaskInstanceKey) -> dict[str, Any]:
+def region(key: TaskInstanceKey) -> dict[str, Any]:
+    """Return the query that picks out a loop's pass, for a path that holds the map index."""
     loop = key.loop_pass
     return {"region_id": loop.region_id, "region_index": loop.region_index} if loop else {}
 
@@ -244,7 +245,7 @@ class Airflow:
             }
 
         index = f"/{key.map_index}" if key.map_index >= 0 else ""
-        return self.get(self._task_path(key) + index, parse, **_region(key))
+        return self.get(self._task_path(key) + index, parse, **region(key))
 
     def _list_red(self, query: dict[str, Any], changed_after: datetime) -> list[TaskInstance]:
         return self._read_instances(self._instance_page, query)
