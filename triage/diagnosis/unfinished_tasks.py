@@ -15,6 +15,7 @@ from triage.diagnosis.steps import Junction, Node, Step, keys, remedy, root_at, 
 from triage.logs.fingerprint import fingerprint, fingerprint_version_2
 from triage.model import Cause, CauseKind, Message, SharedThing
 from triage.snapshot.dependencies.remembered import remembered
+from triage.snapshot.dependencies.sensor_offsets import may_await_a_task
 from triage.snapshot.dependencies.sensors import wait_of
 from triage.snapshot.dependencies.task_slots import scheduler_reasons, slots_ahead, worker_slots
 from triage.snapshot.dependencies.tasks import has_parents_of_its_own, parents, unmet_past
@@ -125,7 +126,9 @@ def _poking(deployment: Deployment, instance: TaskInstance) -> Step | None:
     """Return the step of a sensor that has begun to wait."""
     if instance.state == "up_for_reschedule" and (started := triggered_run(deployment, instance)):
         return Step(held_by=(started.key,))
-    if not instance.is_sensor or (instance.state == "up_for_retry" and not instance.target):
+    # Old runs lose their rendered fields, and on Airflow 3.4 so does a try that is to be retried.
+    awaits_a_task = bool(instance.try_number) and may_await_a_task(deployment, instance)
+    if not awaits_a_task and (not instance.is_sensor or instance.state == "up_for_retry"):
         return None
     in_line = instance.state in ("scheduled", "queued")
     # One whose next poke is long overdue waits for a slot or a worker, whatever its target does.
