@@ -244,6 +244,8 @@ def test_the_variables_of_a_recovery(triage, broken, standin, recover, override)
 def break_dags(world, count, error):
     for number in range(count):
         world.dag(f"dag{number}").task("work")
+    world.play(days_ago=2)
+    for number in range(count):
         world.breaks(f"dag{number}.work", error)
     world.play()
 
