@@ -179,6 +179,17 @@ def test_a_task_that_can_never_start_is_said_at_once(world, airflow, task, dag, 
     assert said(finding.advice)
 
 
+def test_a_missing_pool_that_several_dags_use_is_one_incident(world, airflow):
+    for name in ("first", "second", "third"):
+        world.dag(name).task("work", pool="warehouse")
+    world.play(**TEN_MINUTES_AGO)
+
+    (incident,) = diagnose(airflow).incidents
+
+    assert (len(incident.members), incident.command) == (3, None)
+    assert incident.cause.label == "Airflow: pool does not exist"
+
+
 def test_a_lasting_reason_of_the_schedulers_is_said_at_once(world, airflow):
     world.dag("job").task("new", depends_on_past=True)
     Holds(world).reasons["job.new"] = {"Previous Dagrun State": "The previous has not run yet."}

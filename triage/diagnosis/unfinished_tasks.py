@@ -86,16 +86,18 @@ def _never(instance: TaskInstance, obstacle: Obstacle, since: datetime) -> Step:
 def _unfit_for_pool(instance: TaskInstance, obstacle: Obstacle, since: datetime) -> Step:
     step, pool = _never(instance, obstacle, since), SharedThing("pool", instance.pool)
     fault = "does not exist" if obstacle.verdict.name == "no_such_pool" else "is too small"
-    return _with_shared_cause(step, f"The pool {pool.name} {fault}", pool, "resource")
+    line, label = f"The pool {pool.name} {fault}", f"Airflow: pool {fault}"
+    return _with_shared_cause(step, line, label, pool, "resource")
 
 
 def _with_shared_cause(
-    step: Step, line: str, thing: SharedThing, kind: CauseKind = "infrastructure"
+    step: Step, line: str, label: str, thing: SharedThing, kind: CauseKind = "infrastructure"
 ) -> Step:
     """Give it the cause by which the findings of many DAGs make one incident."""
     cause = Cause(
         line=line,
         kind=kind,
+        label=label,
         fingerprint=fingerprint(line),
         earlier_fingerprints=(fingerprint_version_2(line),),
         shared_thing=thing,
@@ -191,7 +193,7 @@ def _scheduled(deployment: Deployment, instance: TaskInstance, since: datetime) 
         deployment, instance, why, remedy("widen_pool", pool=slots.name), since, (node,)
     )
     line = f"The pool {slots.name} is full"
-    return _with_shared_cause(step, line, SharedThing("pool", slots.name))
+    return _with_shared_cause(step, line, "Airflow: pool is full", SharedThing("pool", slots.name))
 
 
 def _queued(deployment: Deployment, instance: TaskInstance, since: datetime) -> Step:
@@ -203,7 +205,8 @@ def _queued(deployment: Deployment, instance: TaskInstance, since: datetime) -> 
         remedy("start_workers", queue=task and task.queue),
     )
     step = _stalled(deployment, instance, why, advice, since, held_by)
-    return _with_shared_cause(step, "No worker takes tasks", SharedThing("workers", ""))
+    line, label = "No worker takes tasks", "Airflow: no worker takes tasks"
+    return _with_shared_cause(step, line, label, SharedThing("workers", ""))
 
 
 @remembered
