@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from triage.airflow.client import Airflow, segment
+from triage.airflow.client import Airflow, region, segment
 from triage.airflow.facts import TaskInstanceKey
 from triage.airflow.parsing import Json
 
@@ -16,4 +16,6 @@ def ended_tries(airflow: Airflow, key: TaskInstanceKey) -> list[tuple[str, datet
 
     run = f"/dags/{segment(key.dag_id)}/dagRuns/{segment(key.run_id)}"
     index = f"/{key.map_index}" if key.map_index >= 0 else ""
-    return airflow.get(f"{run}/taskInstances/{segment(key.task_id)}{index}/tries", parse)
+    return airflow.get(
+        f"{run}/taskInstances/{segment(key.task_id)}{index}/tries", parse, **region(key)
+    )
