@@ -91,6 +91,23 @@ GOOD = DagVersion(number=1, commit="aaa", url="https://git.example.com/aaa")
 BAD = DagVersion(number=2, commit="bbb", url="https://git.example.com/bbb")
 
 
+def test_a_sensors_verdict_wins_over_its_log():
+    """The log says that its target failed, though it was only skipped."""
+    cause = a_cause("AirflowException: failed", kind="upstream", label="awaited task failed")
+    write = written(
+        a_finding(cause=cause, reason="upstream_skipped", verdict="Skipped.", awaits=("other",))
+    )
+
+    assert write.summary.endswith(" - upstream skipped")
+    assert cause.label not in write.body
+
+
+def test_a_link_works_in_plain_mail_too():
+    url = "https://airflow.example.com/dags/ingest/grid?task_id=load&tab=logs"
+
+    assert f"({url})" in written(a_finding(url=url)).body
+
+
 def test_the_summary_ends_with_the_label_and_the_reach():
     assert written(a_finding(cause=LABELLED, blocks=(a_blocked(),))).summary == (
         "Airflow task ingest.load failed for exec_date 2026-12-30"

@@ -76,8 +76,9 @@ def web_link(url: str) -> str:
 
 
 def named_link(url: str, name: str) -> str:
-    target = web_link(url)
-    return f"[{name}]({target.replace('&', '&amp;')})" if target else code(url)
+    # Mail shows the Markdown as it is, so only what would be read as an entity is escaped.
+    target = re.sub(r"&(?=#?\w+;)", "&amp;", web_link(url))
+    return f"[{name}]({target})" if target else code(url)
 
 
 def bug_link(url: str, name: str = "") -> str:

@@ -1,5 +1,6 @@
 """One line for each problem, which every form of a report opens with."""
 
+import re
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -41,7 +42,8 @@ def public_rows_of(report: Report) -> list[Row | None]:
         if any(map(report.plan.is_confidential, problem.decisions)):
             return None
         row = _row(problem, report)
-        cause = vet.cause_in_brief(problem.cause) or _in_our_words(problem)
+        alone = None if problem.incident else problem.findings[0]
+        cause = vet.cause_in_brief(problem.cause, alone) or _in_our_words(problem)
         return replace(row, cause=cause, owner=vet.owner(row.owner))
 
     return list(map(public, report.overview))
@@ -77,7 +79,8 @@ def _cause(problem: Problem) -> str:
         return _in_our_words(problem)
     # A label that names no system, such as `key not found`, says less than the log's line.
     is_telling = cause.label and (":" in cause.label or cause.shared_thing)
-    words = (cause.label if is_telling else cause.line) or _in_our_words(problem)
+    line = re.sub(r"^(?:[a-z_]\w*\.)+(?=[A-Z])", "", cause.line)  # An exception's module.
+    words = (cause.label if is_telling else line) or _in_our_words(problem)
     if cause.label and cause.shared_thing:
         words += f" ({cause.shared_thing.name})"
     count = 1 if problem.incident else len(finding.causes)

@@ -63,10 +63,13 @@ class Vetter:
         awaits_a_secret = any(confidentiality.names_a_dag(dag_id) for dag_id, _ in blocked.via)
         return awaits_a_secret or confidentiality.hides_task(blocked.dag_id, blocked.task_id or "")
 
-    def cause_in_brief(self, cause: Cause | None) -> str | None:
-        if cause is None:
-            return None
-        return self.name(cause.label) or self.name((cause.exception or "").rpartition(".")[2])
+    def cause_in_brief(self, cause: Cause | None, finding: Finding | None = None) -> str | None:
+        """Return a few words. A sensor's log tells only that it gave up, so its reason wins."""
+        reason = finding.reason.replace("_", " ") if finding and finding.reason else None
+        if cause is None or (reason and finding and finding.awaits):
+            return reason
+        exception = (cause.exception or "").rpartition(".")[2]
+        return self.name(cause.label) or self.name(exception) or reason
 
     def quoted(self, text: str) -> str:
         """Scrub text from Airflow, and only then shorten it: half a name is not recognised."""
