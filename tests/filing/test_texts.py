@@ -42,6 +42,10 @@ def written(*findings, **settings):
             "DAG ingest failed for exec_date 2026-12-30",
         ),
         (
+            {"subject": Subject("runs", "ingest"), "kind": "run_failed", "reason": "no_task_ran"},
+            "DAG ingest ran no task for exec_date 2026-12-30",
+        ),
+        (
             {"subject": Subject("schedule", "ingest"), "kind": "overdue", "failed": ()},
             "DAG ingest overdue since 2026-12-30",
         ),

@@ -70,7 +70,7 @@ def labels(finding: Finding | None) -> list[str]:
     if finding is None:
         return []
     possible = (
-        finding.kind.replace("_", " "),
+        finding.reason != "no_task_ran" and finding.kind.replace("_", " "),  # That run is green.
         finding.reason and finding.reason.replace("_", " "),
         finding.policy.tier and f"tier {finding.policy.tier}",
         finding.policy.confidential and "confidential",
