@@ -27,7 +27,8 @@ Found = tuple[list[TaskInstance], list[TaskInstance]]
 
 # A sensor that has been running for longer than this keeps its worker between pokes.
 _LONGEST_POKE = timedelta(minutes=5)
-_SHORT_CHAIN = 3
+# Fetching ahead may read sensors that a walk never comes to, which a short chain does not repay.
+SHORT_CHAIN = 3
 
 
 class _Edge(NamedTuple):
@@ -167,8 +168,7 @@ class SensorIndex:
         ):
             self._looked_ahead |= below
             levels.append(sorted(below))
-        # This may read sensors that the walk never comes to, which a short chain does not repay.
-        if len(levels) > _SHORT_CHAIN:
+        if len(levels) > SHORT_CHAIN:
             tasks = {task: None for level in levels for name in level for task in waiters(name)}
             runs = {InstancesOf(ti.run) for task in tasks for ti in self._have_not_passed(task)}
             with self._deployment.snapshot.along_with([*runs, *(TasksOf(t.dag_id) for t in tasks)]):

@@ -1,0 +1,160 @@
+"""A verdict on a sensor names the real fault, and its advice is safe to follow."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.diagnosis.harness import by_title, diagnose, said
+from tests.fake_airflow.world import DAY
+
+HOUR = timedelta(hours=1)
+
+
+def pair(world, **sensor):
+    world.dag("up").task("work")
+    down = world.dag("down", owner="bo@example.com", tags=["impact/tier_1"])
+    down.sensor("wait", "up.work", **{"fails_fast": False} | sensor)
+
+
+def on_the_sensor(airflow):
+    return by_title(diagnose(airflow))["down.wait"]
+
+
+def words(finding):
+    return f"{said(finding.verdict)} {said(finding.advice)}"
+
+
+def test_an_old_failure_of_its_target_does_not_hide_a_deferred_sensor(world, airflow, major):
+    pair(world, deferred=True, delta=HOUR / 2)
+    world.dags["down"].paused = True
+    world.breaks("up.work")
+    world.play(days_ago=2).mend()
+    world.dags["down"].paused = False
+    world.play(days_ago=1)
+
+    found = by_title(diagnose(airflow))
+
+    assert (found["up.work"].blocks, found["up.work"].policy.tier) == ((), None)
+    assert found["down.wait"].reason == {2: "no_such_run", 3: "unknown_date"}[major]
+
+
+@pytest.mark.parametrize("major", [3])
+def test_a_deferred_sensor_is_dated_by_the_xcom_of_its_last_success(world, airflow):
+    pair(world, deferred=True)
+    world.play(days_ago=2).breaks("up.work")
+    world.play(days_ago=1)
+
+    (finding,) = diagnose(airflow).findings
+
+    assert [(task.task_id, task.unconfirmed) for task in finding.blocks] == [("wait", False)]
+
+
+@pytest.mark.parametrize("major", [3])
+def test_an_offset_that_may_have_changed_since_gives_no_verdict_as_fact(world, airflow):
+    pair(world, deferred=True)
+    world.play(days_ago=2).dags["down"].tasks["wait"].delta = HOUR / 2
+    world.play(days_ago=1)
+
+    assert on_the_sensor(airflow).reason == "unknown_date"
+
+
+def test_a_pause_is_not_blamed_for_a_date_that_is_off_the_schedule(world, airflow, major):
+    pair(world, deferred=True, delta=HOUR / 2)
+    world.play().dags["up"].paused = True
+
+    finding = on_the_sensor(airflow)
+
+    assert (finding.reason, finding.also_tell) == ({2: "no_such_run", 3: "unknown_date"}[major], ())
+
+
+@pytest.mark.parametrize("deferred", [False, True])
+def test_the_owner_of_a_paused_dag_is_told_when_the_pause_is_the_cause(world, airflow, deferred):
+    pair(world, deferred=deferred)
+    world.play(days_ago=2).dags["up"].paused = True
+    world.play(days_ago=1)
+
+    finding = on_the_sensor(airflow)
+
+    assert (finding.reason, finding.owner) == ("upstream_paused", "bo@example.com")
+    assert "ada@example.com" in finding.also_tell
+    assert "unpause" in said(finding.advice)
+
+
+def test_a_future_date_that_is_off_the_schedule_is_a_finding(world, airflow):
+    pair(world, delta=HOUR / 2 - 3 * DAY)
+    world.play()
+
+    assert "execution_delta=timedelta(days=-3) would match" in words(on_the_sensor(airflow))
+
+
+@pytest.mark.parametrize(("timeout", "clear_helps"), [(None, False), (HOUR, True)])
+def test_clear_helps_a_wrong_delta_only_once_the_sensor_has_failed(
+    world, airflow, timeout, clear_helps
+):
+    pair(world, delta=HOUR, timeout=timeout)
+    world.play().settle()
+
+    finding = on_the_sensor(airflow)
+
+    assert "set execution_delta=timedelta(0)" in said(finding.advice)
+    assert finding.clear_helps == clear_helps
+
+
+def test_daylight_saving_brings_no_advice_to_change_the_delta(world, airflow):
+    local = {"timezone": "Europe/Berlin"}
+    up = world.dag("up", schedule="0 23 * * *", **local).task("work")
+    down = world.dag("down", schedule="0 5 * * *", **local)
+    down.sensor("wait", "up.work", delta=6 * HOUR, fails_fast=False, timeout=HOUR)
+    world.clock = world.now - DAY
+    world.add_run(up, datetime(2026, 3, 28, 22, tzinfo=UTC))
+    world.add_run(down, datetime(2026, 3, 29, 3, tzinfo=UTC))
+    world.scheduler.work()
+    world.settle()
+
+    finding = on_the_sensor(airflow)
+
+    assert "Daylight saving" in words(finding) and "execution_delta=" not in words(finding)
+    assert not finding.clear_helps
+
+
+def test_a_delta_that_works_on_other_days_is_not_called_wrong(world, airflow):
+    pair(world)
+    world.dags["up"].schedule = "0 0 * * 1"
+    for days_ago in range(7, 0, -1):
+        world.play(days_ago)
+
+    told = words(on_the_sensor(airflow))
+
+    assert "right for other runs" in told and "execution_delta=" not in told
+
+
+def test_a_manual_run_brings_no_advice_to_change_the_delta(world, airflow):
+    pair(world)
+    world.play().trigger("down", world.now - DAY - HOUR / 7, triggered_by="operator")
+    world.settle()
+
+    finding = by_title(diagnose(airflow, now=world.now + DAY / 3))["down.wait"]
+
+    assert "not started by the schedule" in words(finding)
+    assert "execution_delta=" not in words(finding)
+
+
+def test_an_execution_date_fn_in_the_file_brings_no_advice_on_the_delta(world, airflow):
+    pair(world, delta=HOUR)
+    world.play()
+    source = {"content": "ExternalTaskSensor(execution_date_fn=an_hour_before)"}
+    airflow.routes["GET /dagSources/(.+)"] = lambda *_: source
+
+    told = words(on_the_sensor(airflow))
+
+    assert "execution_date_fn" in told and "execution_delta=" not in told
+
+
+def test_a_sensor_on_another_airflow_is_not_said_to_await_a_missing_dag(world, airflow):
+    templated = {"external_env_name": "other"}
+    down = world.dag("down")
+    down.sensor("wait", "theirs.work", operator="MwaaTaskSensor", templated=templated)
+    (sensor,) = world.play().find("down.wait")
+    del sensor.logs[1][1:]  # It logs no poke.
+
+    assert on_the_sensor(airflow).reason == "still_waiting"
