@@ -158,3 +158,32 @@ def test_a_sensor_on_another_airflow_is_not_said_to_await_a_missing_dag(world, a
     del sensor.logs[1][1:]  # It logs no poke.
 
     assert on_the_sensor(airflow).reason == "still_waiting"
+
+
+def test_a_pause_is_not_blamed_for_a_date_after_the_dags_end_date(world, airflow):
+    pair(world)
+    world.dags["up"].end_date = world.now - 3 * DAY
+    world.play(days_ago=2).dags["up"].paused = True
+    world.play(days_ago=1)
+
+    finding = on_the_sensor(airflow)
+
+    assert (finding.reason, "end_date" in words(finding)) == ("no_such_run", True)
+
+
+@pytest.mark.parametrize("major", [3])
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_a_target_whose_schedule_has_moved_since_the_last_success(world, airflow, is_broken):
+    """The sensor's delta may have moved with it, so a failure in the new run could be the cause."""
+    pair(world, deferred=True, delta=timedelta())
+    world.play(days_ago=2).dags["up"].hour = 1
+    if is_broken:
+        world.breaks("up.work")
+    world.play(days_ago=1)
+
+    (finding,) = diagnose(airflow).findings
+
+    if is_broken:
+        assert [(task.task_id, task.unconfirmed) for task in finding.blocks] == [("wait", True)]
+    else:
+        assert "offset of the sensor's last success" in words(finding)

@@ -1,11 +1,11 @@
 """What fails or is skipped only because of another failure is listed under it."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.diagnosis.harness import blocked, by_title, diagnose
-from tests.fake_airflow import World
+from tests.fake_airflow import FakeAirflow, World
 from tests.fake_airflow.world import DAY
 
 MINUTE = timedelta(minutes=1)
@@ -105,15 +105,17 @@ def test_a_skip_in_a_run_whose_target_was_only_late_is_not_blocked(world, airflo
     assert (finding.kind, {len(task.runs) for task in finding.blocks}) == ("failed", {1})
 
 
-def test_deferrable_sensors_older_than_their_rendered_fields_stay_under_the_root(airflow):
-    world = airflow.world = airflow.rows.world = World(now=airflow.world.now - 2 * DAY)
+@pytest.mark.parametrize("timeout", [None, DAY])
+def test_deferrable_sensors_older_than_their_rendered_fields_stay_under_the_root(major, timeout):
+    world = World(now=datetime.now(UTC) - 2 * DAY)
+    airflow = FakeAirflow(world, major)
     world.dag("up", schedule="0 * * * *").task("load")
     down = world.dag("down", schedule="0 * * * *", max_active_runs=100)
-    down.sensor("wait", "up.load", deferred=True, operator="WaitForTable", timeout=DAY)
+    down.sensor("wait", "up.load", deferred=True, operator="WaitForTable", timeout=timeout)
     world.breaks("up.load")
     world.advance(2 * DAY)
     sensors = world.find("down.wait")
-    assert {each.state for each in sensors if not each.rendered} == {"failed"}
+    assert not sensors[0].rendered
 
     (finding,) = diagnose(airflow).findings
 

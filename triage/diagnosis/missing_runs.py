@@ -13,7 +13,7 @@ from triage.snapshot.dependencies.awaited import DAY, day_of, runs_near, schedul
 from triage.snapshot.dependencies.sensors import offset_varies
 from triage.snapshot.deployment import Deployment
 from triage.snapshot.once import once
-from triage.snapshot.questions import AboutDag
+from triage.snapshot.questions import AboutDag, DetailsOf
 from triage.snapshot.schedules import Schedule
 
 # A delta is tried on the sensor's next runs, and on one in each month, to see both seasons' clocks.
@@ -46,10 +46,13 @@ def why_no_run(
     schedule = schedule_of(deployment, dag.dag_id, day_of(date))
     is_ahead = bool(dag.next_date and date >= dag.next_date)
     fits = schedule.has(date) if schedule else None
-    if is_ahead and fits is not False:
+    details = deployment.ask(DetailsOf(dag.dag_id))
+    is_outside = details and not (details.start_date or date) <= date <= (details.end_date or date)
+    may_come = fits is not False and not is_outside
+    if is_ahead and may_come:
         return why_paused(deployment, target, date) if dag.paused else None
     dates = [run.logical_date for run in runs_near(deployment, dag.dag_id, day_of(date))]
-    if dag.paused and fits is not False and not (dates and dates[-1] > date):
+    if dag.paused and may_come and not (dates and dates[-1] > date):
         return why_paused(deployment, target, date)
     if schedule and not fits:
         nearest: datetime | None = schedule.nearest(date)
@@ -58,7 +61,11 @@ def why_no_run(
         nearest = min(dates, key=lambda other: abs(other - date), default=None)
         period = min((later - earlier for earlier, later in pairwise(dates)), default=None)
         fits = fits or bool(nearest and period and not (nearest - date) % period)
-        why, right_delta = "gap" if fits else "by_hand" if _is_by_hand(sensor) else "unknown", None
+        right_delta = None
+        if fits:
+            why = "outside_its_dates" if is_outside else "gap"
+        else:
+            why = "by_hand" if _is_by_hand(sensor) else "unknown"
     fields = {
         "target": target,
         "date": date,
@@ -72,7 +79,7 @@ def why_no_run(
         Message("sensor.no_such_run", **fields),
         Message("sensor_advice.no_such_run", **fields),
         # Cleared, these would wait for the same date again.
-        clear_helps=why not in ("by_hand", "clocks_changed", "some_days"),
+        clear_helps=why not in ("by_hand", "clocks_changed", "some_days", "outside_its_dates"),
     )
 
 

@@ -155,6 +155,9 @@ class _Sensor:
         if at.run:
             return self._own_fault(Message("sensor.no_such_task", target=target, date=date))
         if why := why_no_run(self.deployment, self.sensor, target, date):
+            if self.wait.is_borrowed:
+                told = Message(why.message.code, **why.message.fields, is_borrowed=True)
+                return self._unless_a_likely_run_holds_it(target, why._replace(message=told))
             return self._own_fault(why)
         schedule = (Subject("schedule", target.dag_id),)
         if self.is_waiting:
@@ -196,16 +199,23 @@ class _Sensor:
             return Step(held_by=self.deployment.stopped("scheduler"))
         if self.wait.is_borrowed:
             # That it does not pass suggests that its offset has changed since its last success.
-            return self._own_fault(self._unknown_date(target), self._stopped())
+            return self._unless_a_likely_run_holds_it(target, self._unknown_date(target))
         why = Message(
             "sensor.upstream_fine", target=target, date=target.dates[0], waits=self.is_waiting
         )
         return self._own_fault(why, self._stopped())
 
     def _at_unknown_date(self, target: SensorTarget) -> Step:
-        """Only the task is known, so it may be held in any run that it is likely to await."""
         if step := self._impossible(target):
             return step
+        deployment = self.deployment
+        why: Verdict | Message = self._unknown_date(target)
+        if deployment.dag(target.dag_id).paused and not self._has_a_likely_run(target):
+            why = why_paused(deployment, target, None)
+        return self._unless_a_likely_run_holds_it(target, why)
+
+    def _unless_a_likely_run_holds_it(self, target: SensorTarget, why: Verdict | Message) -> Step:
+        """Its date is not sure, so it is under what is broken in a run that it could await."""
         deployment, date = self.deployment, self.sensor.logical_date
         dates = tuple(run.logical_date for run in likely_runs(deployment, target.dag_id, date))
         likely = replace(target, dates=dates)
@@ -213,23 +223,22 @@ class _Sensor:
             likely = replace(likely, group_id=None)
         awaited = awaited_by(deployment, likely)
         instances = [ti for at in awaited for ti in at.instances]
-        held_by = tuple(at.run.key for at in awaited if at.run and self._run_failed(target, at))
-        suspects: tuple[Node, ...] = held_by
-        suspects += _holding(ti for ti in instances if not (target.is_whole_run and ti.is_red))
+        suspects = _holding(ti for ti in instances if ti.is_unfinished or not target.is_whole_run)
+        suspects += tuple(at.run.key for at in awaited if at.run and self._run_failed(target, at))
         if not any(ti.is_red for ti in instances):
             suspects += self._cleared_since(instances)
-        why: Verdict | Message = self._unknown_date(target)
-        if not latest_run_by(deployment, target.dag_id, date):
-            dag = deployment.dag(target.dag_id)
-            if dag.paused:
-                why = why_paused(deployment, target, None)
-            elif dag.next_date and dag.next_date <= date:
-                suspects += (Subject("schedule", dag.dag_id),)
+        next_date = deployment.dag(target.dag_id).next_date
+        if next_date and next_date <= date and not self._has_a_likely_run(target):
+            suspects += (Subject("schedule", target.dag_id),)
         step = self._own_fault(why, suspects + self._stopped())
         return replace(step, unconfirmed=bool(suspects))
 
+    def _has_a_likely_run(self, target: SensorTarget) -> bool:
+        return bool(latest_run_by(self.deployment, target.dag_id, self.sensor.logical_date))
+
     def _unknown_date(self, target: SensorTarget) -> Message:
-        return Message("sensor.unknown_date", target=target, waits=self.is_waiting)
+        has_log = self.is_waiting or bool(self.wait.began)
+        return Message("sensor.unknown_date", target=target, waits=self.is_waiting, has_log=has_log)
 
     def _cleared_since(self, instances: list[TaskInstance]) -> tuple[Node, ...]:
         """Return what was broken when the sensor ended, among these or upstream, and is no more."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from triage.airflow.facts import TaskInstance, TaskInstanceKey
+from triage.diagnosis.map_indexes import shared_step
 from triage.diagnosis.sensors import sensor_step
 from triage.diagnosis.steps import Cleared, Node, Step, keys
 from triage.grouping import grouped
@@ -18,6 +19,10 @@ def skipped_step(deployment: Deployment, instance: TaskInstance) -> Step:
     if instance.try_number and instance.has_host and may_await_a_task(deployment, instance):
         # It gave up, or the end of its run cut it off. What it awaited may be the real cause.
         return sensor_step(deployment, instance, wait_of(deployment, instance))
+    return shared_step(deployment, instance, _after_skipped_parents)
+
+
+def _after_skipped_parents(deployment: Deployment, instance: TaskInstance) -> Step:
     return Step(held_by=keys(ti for ti in parents(deployment, instance) if ti.state == "skipped"))
 
 
