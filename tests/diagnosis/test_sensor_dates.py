@@ -86,15 +86,20 @@ def test_a_wrong_delta_takes_at_most_3_logs_too(world, airflow):
 def test_what_a_week_of_failures_left_behind_takes_at_most_3_logs(world, airflow, triage):
     Clearing(airflow)
     pair(world, HOURLY)
-    world.breaks("up.work")
+    world.play(days_ago=3.5).breaks("up.work")
     play(world, 3).mend()
-    world.clear(world.find("up.work"))
+    world.clear([each for each in world.find("up.work") if each.state in RED])
     world.settle()
 
     (finding,) = diagnose(airflow).findings
 
     assert (finding.kind, sensor_under(finding).instances) == ("needs_clearing", 72)
     assert logs_read(airflow)["wait"] <= 3
+
+    airflow.requests.clear()
+    preview = triage("clear", "up", "work", "--dry-run", "--format", "json").json
+
+    assert (len(preview["instances"]), logs_read(airflow)["wait"]) == (2 * 72, 2)
 
 
 @pytest.mark.parametrize("major", [3])

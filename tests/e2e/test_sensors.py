@@ -29,6 +29,8 @@ PLAYED_OUT = {
 @pytest.fixture(scope="module", params=[2, 3], ids=["airflow2", "airflow3"])
 def real(request):
     with Airflow(request.param, ["sensors"]) as airflow:
+        airflow.wait_until_settled()
+        assert not airflow.api("GET", "/importErrors")["import_errors"]
         airflow.wait_for_states(PLAYED_OUT)
         airflow.pause("paused_later")
         yield airflow

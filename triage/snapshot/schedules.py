@@ -58,8 +58,10 @@ def parse_schedule(text: str, timezone: str, known_date: datetime) -> Schedule |
         return Schedule(interval, ZoneInfo("UTC"), known_date) if interval > timedelta() else None
     except ValidationError:
         pass
+    # With pendulum 2, Airflow gives the time zone's repr.
+    name = timezone.removeprefix("Timezone('").removesuffix("')")
     try:
-        schedule = Schedule(_PRESETS.get(text, text), ZoneInfo(timezone), known_date)
+        schedule = Schedule(_PRESETS.get(text, text), ZoneInfo(name), known_date)
         schedule.after(known_date)
     except (CronSimError, ZoneInfoNotFoundError, ValueError):
         return None

@@ -44,4 +44,4 @@ with DAG("evening", schedule="0 23 * * *", start_date=march[28], end_date=march[
     EmptyOperator(task_id="close_books")
 
 with DAG("morning", schedule="0 5 * * *", start_date=march[29], end_date=march[30], catchup=True):
-    sensor("wait", "evening", "close_books", execution_delta=timedelta(hours=6))
+    sensor("wait", "evening", "close_books", hours=6)

@@ -199,13 +199,24 @@ class SensorIndex:
     def _of_task(self, task: TaskKey, awaited: TaskInstance, successful_too: bool) -> Found:
         run = awaited.key.dag_id, awaited.logical_date
         found = list(self._not_passed(task).get(run, ()))
-        if successful_too:
+        # With a fixed offset, the one instance that awaits this run has been found.
+        if successful_too and not (found and self._has_fixed_offset(task)):
             found += self._by_run(self._around(task, awaited.logical_date)).get(run, ())
         task_id = awaited.key.task_id
         edges = {e.sensor.key: e for e in found if self._may_cover(e.target, task_id)}.values()
         dated = [edge.sensor for edge in edges if edge.is_sure]
         undated = [edge.sensor for edge in edges if not edge.is_sure]
         return dated, [ti for ti in undated if not dated or ti.state != "success"]
+
+    def _has_fixed_offset(self, task: TaskKey) -> bool:
+        def check() -> bool:
+            edges = [edge for in_run in self._not_passed(task).values() for edge in in_run]
+            offsets = {edge.sensor.logical_date - edge.date for edge in edges}
+            has_two_dates = len({edge.date for edge in edges}) > 1
+            is_plain = all(edge.is_sure and edge.sensor.key.map_index < 0 for edge in edges)
+            return is_plain and has_two_dates and len(offsets) == 1
+
+        return self._memory.get(("fixed", task), check)
 
     def _around(self, task: TaskKey, date: datetime) -> list[TaskInstance]:
         """Return the sensor's instances that may await the date.
