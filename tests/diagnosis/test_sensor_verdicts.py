@@ -100,8 +100,9 @@ def test_clear_helps_a_wrong_delta_only_once_the_sensor_has_failed(
     assert finding.clear_helps == clear_helps
 
 
-def test_daylight_saving_brings_no_advice_to_change_the_delta(world, airflow):
-    local = {"timezone": "Europe/Berlin"}
+def test_daylight_saving_brings_no_advice_to_change_the_delta(world, airflow, major):
+    # Airflow 2 gives the server's time zone for every DAG.
+    local = {"timezone": "Europe/Berlin", "extra": {"timezone": "UTC"} if major == 2 else {}}
     up = world.dag("up", schedule="0 23 * * *", **local).task("work")
     down = world.dag("down", schedule="0 5 * * *", **local)
     down.sensor("wait", "up.work", delta=6 * HOUR, fails_fast=False, timeout=HOUR)
@@ -187,3 +188,13 @@ def test_a_target_whose_schedule_has_moved_since_the_last_success(world, airflow
         assert [(task.task_id, task.unconfirmed) for task in finding.blocks] == [("wait", True)]
     else:
         assert "offset of the sensor's last success" in words(finding)
+
+
+@pytest.mark.parametrize("major", [2])
+def test_a_wrong_delta_is_found_between_dags_whose_time_zone_is_not_given(world, airflow):
+    pair(world, delta=HOUR / 2)
+    for dag in world.dags.values():
+        dag.timezone, dag.extra = "America/New_York", {"timezone": "UTC"}
+    world.play()
+
+    assert "execution_delta=timedelta(0) would match" in words(on_the_sensor(airflow))

@@ -1,13 +1,16 @@
 """The dates at which a schedule makes runs."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from itertools import count, islice, takewhile
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from cronsim import CronSim, CronSimError
 from pydantic import TypeAdapter, ValidationError
+
+from triage.grouping import grouped
 
 MOST_COUNTED = 10_000
 _PRESETS = {
@@ -66,6 +69,30 @@ def parse_schedule(text: str, timezone: str, known_date: datetime) -> Schedule |
     except (CronSimError, ZoneInfoNotFoundError, ValueError):
         return None
     return schedule
+
+
+def fitted_to(schedule: Schedule, dates: Sequence[datetime]) -> Schedule | None:
+    """Return the schedule in a time zone that gives it these dates, or None if none does.
+
+    Airflow 2 gives the server's time zone for every DAG, so only its runs show a DAG's own.
+    """
+    if all(map(schedule.has, dates)):
+        return schedule
+    elsewhere = (replace(schedule, timezone=zone) for zone in _time_zones(max(dates).year))
+    return next((other for other in elsewhere if all(map(other.has, dates))), None)
+
+
+@cache
+def _time_zones(year: int) -> list[ZoneInfo]:
+    """Return one zone for each way of setting the clocks in that year, the commonest first.
+
+    Those with summer time come before all others, since advice that allows for it is the safer.
+    """
+    weeks = [datetime(year, 1, 1, tzinfo=UTC) + timedelta(weeks=number) for number in range(52)]
+    zones = map(ZoneInfo, sorted(available_timezones()))
+    alike = grouped(zones, lambda zone: tuple(week.astimezone(zone).utcoffset() for week in weeks))
+    order = sorted(alike, key=lambda offsets: (len(set(offsets)) == 1, -len(alike[offsets])))
+    return [alike[offsets][0] for offsets in order]
 
 
 def runs_between(schedule: str, timezone: str, first: datetime, last: datetime) -> int | None:

@@ -12,7 +12,7 @@ from triage.airflow.facts import DagRun, SensorTarget, TaskInstance, TaskKey
 from triage.snapshot.deployment import LONGEST_INTERVAL, Deployment
 from triage.snapshot.once import once
 from triage.snapshot.questions import DetailsOf, RunsBetween
-from triage.snapshot.schedules import Schedule, parse_schedule
+from triage.snapshot.schedules import Schedule, fitted_to, parse_schedule
 from triage.snapshot.snapshot import for_each
 
 DAY = timedelta(days=1)
@@ -76,12 +76,15 @@ def schedule_of(deployment: Deployment, dag_id: str, day: datetime) -> Schedule 
     if not dag.schedule:
         return None
     with deployment.snapshot.along_with([DetailsOf(dag_id)]):
-        runs = [] if dag.next_date else runs_near(deployment, dag_id, day)
-    known = dag.next_date or max((r.logical_date for r in runs if r.scheduled), default=None)
-    if not known or not (details := deployment.ask(DetailsOf(dag_id))):
+        runs = [run.logical_date for run in runs_near(deployment, dag_id, day) if run.scheduled]
+    # A few are enough, if they are far enough apart to show a change of the clocks.
+    known = [*runs[:1], *runs[-1:], *filter(None, [dag.next_date])]
+    details = deployment.ask(DetailsOf(dag_id))
+    if not known or not details:
         return None
-    schedule = parse_schedule(dag.schedule, details.timezone, known)
-    return schedule if schedule and schedule.has(known) else None
+    schedule = parse_schedule(dag.schedule, details.timezone, known[-1])
+    # Where no time zone explains them all, the schedule has been changed.
+    return schedule and (fitted_to(schedule, known) or fitted_to(schedule, known[-1:]))
 
 
 def latest_run_by(deployment: Deployment, dag_id: str, date: datetime) -> DagRun | None:
