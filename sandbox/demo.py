@@ -25,8 +25,9 @@ To see the rest of the story, in another terminal:
 
     . {env_file}
     triage explain dashboard refresh    # from a blocked task to its root
+    triage explain newsletter send      # from a DAG that lacks an asset to the same root
     touch $SWITCH                       # deploy the fix for ingest.load
-    triage clear ingest load --wait     # re-run it, and all that it blocks in four DAGs
+    triage clear ingest load --wait     # re-run it, and all that it blocks in five DAGs
     triage run                          # resolve its bug
 """
 

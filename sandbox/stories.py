@@ -66,6 +66,7 @@ STORY = Story(
             [FAILED], {"wait_for_aggregate": [FAILED], "refresh": [UPSTREAM_FAILED]}
         ),
         "export": Settled([RUNNING], {"wait_for_publish": [WAITING], "upload": [None]}),
+        "newsletter": Settled([OK], {"send": [OK]}),
         "forecast": Settled([RUNNING], {"wait_for_load": [WAITING], "predict": [None]}),
         "regions": Settled(
             [FAILED], {"copy.region": [OK, FAILED, OK], "summarize": [UPSTREAM_FAILED]}
@@ -89,6 +90,7 @@ STORY = Story(
                 "dashboard.refresh",
                 "export.wait_for_publish",
                 "export.upload",
+                "newsletter",
             },
         ),
         Root("forecast", "wait_for_load", CY, "stuck", "no_such_run", blocks={"forecast.predict"}),

@@ -2,14 +2,8 @@
 
 from datetime import timedelta
 
-from operators import DAG, MAJOR, AirflowSkipException
+from operators import DAG, AirflowSkipException, Asset, AssetAlias
 from samples import DAY, daily, is_last_day, work
-
-if MAJOR == 2:
-    from airflow.datasets import Dataset as Asset
-    from airflow.datasets import DatasetAlias as AssetAlias
-else:
-    from airflow.sdk import Asset, AssetAlias
 
 
 def consumer(dag_id, schedule, *, owner="di@example.com", tier=1):

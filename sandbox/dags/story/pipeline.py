@@ -1,11 +1,13 @@
-"""One failure, `ingest.load`, that reaches three more DAGs, and one sensor that it does not."""
+"""One failure, `ingest.load`, that reaches four more DAGs, and one sensor that it does not."""
 
 from pathlib import Path
 
-from samples import FAIL_WITH_TARGET, daily, is_last_day, marker, sensor, work
+from operators import DAG, Asset
+from samples import DAY, FAIL_WITH_TARGET, daily, is_last_day, marker, sensor, work
 
 # Beside the DAG, so that in a git bundle the fix belongs to a commit.
 SWITCH = Path(__file__).with_name("fixed")
+SIGN_UPS = Asset("s3://lake/sign-ups")
 
 INGEST_DOC = """
 Loads the day's sign-ups from the vendor's feed.
@@ -30,7 +32,7 @@ with daily(
         work("extract")
         >> work("load", load)
         >> [
-            work("publish"),
+            work("publish", outlets=[SIGN_UPS]),
             marker("rollup", "wait_for_load", hours=1),
         ]
     )
@@ -49,6 +51,16 @@ with daily("dashboard", owner="cy@example.com", hour=3, tags=["impact/tier_1"]):
 # No marker points here, and with no failed_states the sensor never turns red.
 with daily("export", owner="di@example.com", hour=4, tags=["impact/tier_3"]):
     sensor("wait_for_publish", "ingest", "publish", hours=3, poke_interval=30) >> work("upload")
+
+# Nothing here turns red or waits: with no update of its asset, it just has no new run.
+with DAG(
+    "newsletter",
+    schedule=[SIGN_UPS],
+    start_date=DAY,
+    tags=["impact/tier_3"],
+    default_args={"owner": "bo@example.com"},
+):
+    work("send")
 
 # ingest runs four hours earlier, not three.
 with daily("forecast", owner="cy@example.com", hour=5, tags=["impact/tier_3"]):
