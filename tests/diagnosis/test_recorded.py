@@ -49,7 +49,7 @@ def test_a_finding_has_its_context(major):
     found = by_title(diagnosis_of(major))
     load, (occurrence,) = found["ingest.load"], found["ingest.load"].occurrences
 
-    assert load.last_success < load.since
+    assert load.last_success and not load.passing_again  # Its two runs ran side by side.
     assert (occurrence.try_number, occurrence.run_type, load.policy.tier) == (1, "scheduled", 1)
     assert load.notes.startswith("The vendor renames")
     assert [each.map_index for each in found["regions.copy.region"].occurrences] == [1]

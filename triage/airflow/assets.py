@@ -41,7 +41,9 @@ class AssetEvent:
 
 def list_assets(airflow: Airflow) -> list[Asset]:
     word = _word(airflow)
-    return airflow.get_all(f"/{word}s", f"{word}s", _asset, attrgetter("id"), {"order_by": "id"})
+    # To Airflow 3, an asset that an alias made is inactive until its scheduler next tidies up.
+    query = {"order_by": "id"} | ({"only_active": "false"} if word == "asset" else {})
+    return airflow.get_all(f"/{word}s", f"{word}s", _asset, attrgetter("id"), query)
 
 
 def latest_events(airflow: Airflow, asset_id: int) -> list[AssetEvent]:

@@ -224,8 +224,10 @@ class AssetIndex:
 
     @cached_property
     def _by_name(self) -> Mapping[tuple[str, str], Asset]:
-        by_uri = {("uri", asset.uri): asset for asset in self.assets}
-        return by_uri | {("name", asset.name): asset for asset in self.assets}
+        """An asset that is in use wins over one that a change of name or URI has left behind."""
+        assets = sorted(self.assets, key=lambda asset: bool(asset.producers or asset.consumers))
+        by_uri = {("uri", asset.uri): asset for asset in assets}
+        return by_uri | {("name", asset.name): asset for asset in assets}
 
     @cached_property
     def _by_alias(self) -> Mapping[str, list[tuple[str, Asset]]]:
