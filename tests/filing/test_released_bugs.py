@@ -1,0 +1,78 @@
+"""Bugs that the first release filed live on, with nothing filed twice and no WONTFIX forgotten."""
+
+from tests.builders import DAY
+from tests.diagnosis.harness import diagnose
+from tests.fake_airflow import FakeAirflow
+from tests.filing import released
+from tests.filing.desk import say
+from tests.filing.released import bug_of
+from triage.filing import read_and_plan
+
+
+def run(desk, world):
+    """Return what was written to each bug, by the first DAG that the write is about."""
+    known = desk.known()
+    diagnosis = diagnose(FakeAirflow(world, 2), known.recorded_runs, now=desk.now)
+    with desk.connect() as bugzilla:
+        plan = read_and_plan(bugzilla, diagnosis, known, desk.settings, desk.wording)
+    return desk.apply(plan)
+
+
+def written(done):
+    return {(w.action, w.subjects[0].name if w.subjects else w.summary) for w in done.writes}
+
+
+def pass_days(desk, world, days):
+    desk.wait(days * DAY)
+    world.advance(days * DAY)
+
+
+def test_the_upgrade_files_only_what_was_waiting():
+    """The owner of the duplicate is added to the bug that it points to."""
+    desk, world = released.load()
+    overflow = bug_of(desk, "more problems")
+    done = run(desk, world)
+    assert (done.problems, done.warnings) == ((), ())
+    assert written(done) == {
+        ("file", "flood_1"),
+        ("comment", "duplicate"),
+        ("resolve", overflow.summary),
+    }
+    assert "ada@example.com" in bug_of(desk, "export share").cc
+    assert not run(desk, world).writes
+
+
+def test_their_lives_go_on():
+    """A latecomer joins the outage, decisions hold, and all are resolved when Airflow is green."""
+    desk, world = released.load()
+    run(desk, world)
+    count, outage = len(desk.bugs), bug_of(desk, "outage")
+    world.dag("late", owner="bo@example.com").task("load")
+    world.breaks("late.load", released.REFUSED)
+    pass_days(desk, world, 2)
+    done = run(desk, world)
+    bugs = {decision.subject.name: decision.bug for decision in done.decisions}
+    assert (len(desk.bugs), bugs["late"].id) == (count, outage.id)
+    resolutions = [bugs[name].resolution for name in ("wontfix", "invalid", "fixed")]
+    assert resolutions == ["WONTFIX", "INVALID", ""]
+
+    world.mend()
+    world.import_errors.clear()
+    world.clear([each for each in world.instances if each.state == "failed"])
+    for _ in range(2):
+        pass_days(desk, world, 8)
+        run(desk, world)
+    still_open = {bug.id for bug in desk.bugs.values() if bug.is_open}
+    assert still_open == {bug_of(desk, "export share").id, bug_of(desk, " fixed.").id}
+
+    world.breaks("wontfix.load", released.ERRORS["wontfix"])
+    world.breaks("invalid.load", released.ERRORS["invalid"])
+    pass_days(desk, world, 1)
+    assert written(run(desk, world)) == {("file", "invalid")}
+
+
+def test_staging_is_told_from_production_by_the_links_in_them():
+    desk, world = released.load()
+    desk.configure(airflow={"url": "https://staging.example.com"})
+    done = run(desk, world)
+    assert (done.writes, "airflow.name" in say(done.problems[0])) == ((), True)
