@@ -69,7 +69,7 @@ def test_nothing_is_resolved_in_doubt(desk, doubt):
 
 
 def test_a_bug_that_a_task_joins_is_not_resolved(desk):
-    """Its first task has recovered, but the bundle has not."""
+    """Its first task has recovered, but not all that shares it has."""
     desk.run(LOAD)
     assert desk.actions(SORT, recovered=RECOVERED) == ["comment", "none"]
     assert desk.actions(recovered=[*RECOVERED, "ingest.sort"]) == ["resolve", "resolve"]
