@@ -266,3 +266,15 @@ def test_two_hundred_open_bugs_take_few_requests(flavour):
     desk.site.requests.clear()
     assert not desk.run(*findings).writes
     assert len(desk.site.requests) == 10
+
+
+def test_a_bug_that_was_just_reopened_is_not_filed_anew(desk):
+    """A lagging search still shows it as closed, and now for over a week."""
+    desk.run(LOAD)
+    desk.person_resolves(1)
+    desk.wait(7 * DAY)
+    desk.site.search_lag = LAG
+    for _ in range(2):
+        desk.run(a_finding(failed=[NOW + DAY]))
+        desk.wait(LAG / 5)
+    assert [bug.is_open for bug in desk.bugs.values()] == [True]

@@ -155,10 +155,14 @@ class _Applier:
         return False
 
     def _make(self, write: Write) -> bool:
-        if write.known:
-            if not (fresh := self.bugzilla.get(write.known.id)):
-                raise ServerError("it no longer exists")
-            if fresh != write.known.bug or self.bugzilla.may_be_stale(fresh, self.now):
+        # A new bug rests on the earlier ones being closed, which a lagging search cannot prove.
+        earlier = dict.fromkeys(d.earlier for d in write.broken if d.earlier)
+        for bug_id in [write.known.id] if write.known else earlier:
+            if not (fresh := self.bugzilla.get(bug_id)):
+                raise ServerError(f"bug {bug_id} no longer exists")
+            seen = self.context.known.bugs[bug_id].bug
+            is_stale = write.known and self.bugzilla.may_be_stale(fresh, self.now)
+            if is_stale or (fresh != seen if write.known else fresh.resolution != seen.resolution):
                 self._put_off(write, fresh)
                 return False
         write = next(completed(write, self.context, self.wording))

@@ -143,10 +143,6 @@ class KnownBug:
         return self.key.startswith((INCIDENT, OUTAGE))
 
     @property
-    def is_outage(self) -> bool:
-        return self.is_incident
-
-    @property
     def is_overflow(self) -> bool:
         return self.key.startswith(OVERFLOW)
 

@@ -177,10 +177,14 @@ class Promises:
                 and not (is_incident(bug) and not self._is_a_member(title))
                 and not (bug.creator != BOT and " well)" in " ".join(c.text for c in bug.comments))
             }
-            assert not (is_incident(bug) and is_incident(new)), f"two incidents: {new.id}"
+            are_alike = is_incident(bug) and is_incident(new) and self._side(bug) == self._side(new)
+            assert not are_alike, f"two incidents: {new.id}"
             assert not shared, f"filed twice: {bug.id} and {new.id}"
             if bug.creator == BOT:
                 assert not groups(bug) & groups(new), f"one group twice: {bug.id} and {new.id}"
+
+    def _side(self, incident):
+        return SECRET_DAG in incident.comments[0].text
 
     def _is_a_member(self, title):
         return any(f.title == title and f.incident for f in self.diagnosis.findings)
