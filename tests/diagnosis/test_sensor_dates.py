@@ -296,3 +296,13 @@ def test_a_poke_is_read_in_any_format_and_past_a_time_that_is_invalid(log, began
 
     assert (str(wait.target), wait.began) == ("up.load", began)
     assert wait.target.dates == (datetime(2026, 3, 1, tzinfo=UTC),)
+
+
+def test_a_bug_on_a_sensor_lives_on_when_retention_deletes_its_log(world, airflow, standin, triage):
+    pair(world, delta=HOUR, timeout=HOUR)
+    world.play().settle()
+    assert triage("run").status == 0
+    lose_evidence(world.find("down.wait"))
+
+    assert triage("run").status == 0
+    assert [bug.resolution for bug in standin.bugs.values()] == [""]
