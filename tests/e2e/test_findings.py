@@ -15,7 +15,7 @@ MARTS = [f"mart_{number}.load" for number in range(6)]
 REPOSITORY = "https://git.example.com/data/dags"
 
 
-@pytest.fixture(scope="module", params=[2, 3], ids=["airflow2", "airflow3"])
+@pytest.fixture(scope="module", params=[3, 2], ids=["airflow3", "airflow2"])
 def real(request):
     is_git = request.param == 3
     reparse = {} if is_git else {"scheduler.min_file_process_interval": "10"}
@@ -41,7 +41,8 @@ def report(real, *arguments):
     result = real.triage("report", "--format", "json", *arguments)
     assert result.returncode == 0, result.stderr
     found = json.loads(result.stdout)
-    return found | {"findings": {f["name"]: f for g in found["groups"] for f in g["findings"]}}
+    owned = (f | {"owner": group["owner"]} for group in found["groups"] for f in group["findings"])
+    return found | {"findings": {finding["name"]: finding for finding in owned}}
 
 
 def deploy(real, file):
@@ -89,7 +90,7 @@ def test_a_clear_that_fails_again_is_not_fixed_and_keeps_its_age(real):
 
     after = report(real, "--dag", "bad_day")["findings"]["bad_day.load"]
 
-    assert (before["passing_again"], after["passing_again"]) == (True, False)
+    assert "Later runs have passed" in before["advice"]
     assert "cleared and failed again" in after["advice"]
     assert after["since"] == before["since"]
 

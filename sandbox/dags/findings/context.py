@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from operators import PythonOperator
-from samples import daily, is_last_day, work
+from operators import DAG, PythonOperator
+from samples import DAY, daily, is_last_day, work
 
 HERE = Path(__file__).parent
 
@@ -30,7 +30,12 @@ def ship(table):
         raise TypeError(f"cannot ship {table}")
 
 
-with daily("preview", owner="ada@example.com", params={"limit": 10}):
+def once(dag_id, owner, **arguments):
+    """A DAG with one scheduled run and no end date, which would leave later manual runs empty."""
+    return DAG(dag_id, schedule="@once", start_date=DAY, default_args={"owner": owner}, **arguments)
+
+
+with once("preview", "ada@example.com", params={"limit": 10}):
     work("build", build)
 
 with daily("by_email", owner="airflow") as dag:
@@ -46,7 +51,7 @@ with daily("newsletter", owner="cy@example.com"):
 with daily("bad_day", owner="di@example.com", runs=2, max_active_runs=1):
     work("load", load)
 
-with daily("shipping", owner="bo@example.com"):
+with once("shipping", "bo@example.com"):
     PythonOperator(
         task_id="ship",
         python_callable=ship,
