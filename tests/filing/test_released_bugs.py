@@ -1,30 +1,14 @@
 """Bugs that the first release filed live on, with nothing filed twice and no WONTFIX forgotten."""
 
-from tests.builders import DAY
-from tests.diagnosis.harness import diagnose
-from tests.fake_airflow import FakeAirflow
 from tests.filing import released
 from tests.filing.desk import say
 from tests.filing.released import bug_of
-from triage.filing import read_and_plan
-
-
-def run(desk, world):
-    """Return what was written to each bug, by the first DAG that the write is about."""
-    known = desk.known()
-    diagnosis = diagnose(FakeAirflow(world, 2), known.recorded_runs, now=desk.now)
-    with desk.connect() as bugzilla:
-        plan = read_and_plan(bugzilla, diagnosis, known, desk.settings, desk.wording)
-    return desk.apply(plan)
+from tests.filing.with_airflow import pass_days, run
 
 
 def written(done):
+    """Return each write's action, and the first DAG that it is about."""
     return {(w.action, w.subjects[0].name if w.subjects else w.summary) for w in done.writes}
-
-
-def pass_days(desk, world, days):
-    desk.wait(days * DAY)
-    world.advance(days * DAY)
 
 
 def test_the_upgrade_files_only_what_was_waiting():

@@ -1,0 +1,102 @@
+"""Weeks of the diagnosis and filing together, on the Airflow in memory."""
+
+import pytest
+
+from tests.builders import NOW
+from tests.fake_airflow import World
+from tests.filing.desk import Desk
+from tests.filing.with_airflow import pass_days, run
+
+PASSWORD = 'psycopg2.OperationalError: FATAL:  password authentication failed for user "etl"'
+
+
+def one_bad_day(dags=1, error=None):
+    """Each DAG fails once, and is then mended."""
+    world = World(NOW)
+    for number in range(dags):
+        world.dag(f"dag_{number}", owner="ada@example.com").task("load")
+    world.play(days_ago=2)
+    for number in range(dags):
+        world.breaks(f"dag_{number}.load", error or f"Fault{'ABCDEFGH'[number]}Error: it broke")
+    world.play(days_ago=1)
+    world.mend()
+    return world
+
+
+def failed(world, name):
+    return [each for each in world.find(name) if each.state == "failed"]
+
+
+def outcome(done):
+    return [(each.action, each.status) for each in done.decisions]
+
+
+def test_fixed_and_never_cleared_stays_in_the_report_until_it_is_green(desk, major):
+    world = one_bad_day()
+    run(desk, world, major)
+    desk.person_resolves(1)
+    pass_days(desk, world, 1)
+    assert outcome(run(desk, world, major)) == [("comment", "fixed_not_cleared")]
+    pass_days(desk, world, 45)
+    assert outcome(run(desk, world, major)) == [("none", "fixed_not_cleared")]
+    world.clear(failed(world, "dag_0"))
+    pass_days(desk, world, 1)
+    assert outcome(run(desk, world, major)) == []
+
+
+@pytest.mark.parametrize("error", ["FaultAError: it broke", "OSError: the disk is full"])
+def test_a_clear_that_fails_within_the_hour_of_a_fix_reopens(desk, major, error):
+    world = one_bad_day()
+    pass_days(desk, world, 2)
+    run(desk, world, major)
+    desk.person_resolves(1)
+    pass_days(desk, world, 0.01)
+    world.breaks("dag_0.load", error)
+    world.clear(failed(world, "dag_0"))
+    pass_days(desk, world, 0.01)
+    assert outcome(run(desk, world, major)) == [("reopen", "new")]
+
+
+def test_a_dag_that_is_deactivated_for_one_run_keeps_its_bug(desk, major):
+    world = one_bad_day()
+    run(desk, world, major)
+    world.dags["dag_0"].removed = True
+    pass_days(desk, world, 10)
+    assert outcome(run(desk, world, major)) == [("comment", "gone")]
+    world.dags["dag_0"].removed = False
+    pass_days(desk, world, 1)
+    assert outcome(run(desk, world, major)) == [("comment", "ongoing")]
+    assert desk.bugs[1].is_open
+
+
+def test_one_off_failures_that_wait_past_the_window_are_filed(major):
+    desk, world = Desk(max_new_bugs=1), one_bad_day(dags=3)
+    for _ in range(3):
+        run(desk, world, major)
+        pass_days(desk, world, 8)
+    assert [bug.is_open for bug in desk.bugs.values()] == [True, False, True, True]
+
+
+def test_invalid_as_a_one_off_does_not_cover_the_same_failure_later(desk, major):
+    """The task has passed again by the time that the bot looks."""
+    world = one_bad_day()
+    run(desk, world, major)
+    desk.person_resolves(1, "INVALID")
+    pass_days(desk, world, 70)
+    world.breaks("dag_0.load", "FaultAError: it broke")
+    pass_days(desk, world, 1)
+    world.mend()
+    pass_days(desk, world, 1)
+    assert outcome(run(desk, world, major)) == [("file", "new")]
+
+
+def test_a_member_that_goes_on_failing_leaves_its_incident(desk, major):
+    world = one_bad_day(dags=4, error=PASSWORD)
+    assert len(run(desk, world, major).writes) == 1
+    world.breaks("dag_3.load", PASSWORD)
+    world.clear([each for n in range(3) for each in failed(world, f"dag_{n}")])
+    for _ in range(3):
+        pass_days(desk, world, 1)
+        run(desk, world, major)
+    assert [bug.is_open for bug in desk.bugs.values()] == [False, True]
+    assert "dag_3.load" in desk.bugs[2].summary
