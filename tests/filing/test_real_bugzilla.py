@@ -198,6 +198,8 @@ def test_a_reader_with_their_own_key_or_none(real, name):
 
 
 def test_a_lifted_restriction_is_warned_of(real):
+    if real.is_bmo:
+        pytest.skip("A local BMO answers the removal of a group with an internal error")
     secret = real.finding(policy=Policy(confidential=True))
     bug_id = real.run(secret).decisions[0].bug.id
     real.person_edits(bug_id, groups={"remove": [SECURE]})

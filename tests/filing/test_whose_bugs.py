@@ -96,3 +96,32 @@ def test_a_lifted_restriction_is_warned_of(any_desk):
     (warning,) = map(say, any_desk.run(SECRET).warnings)
     assert f"taken the group {SECURE} off bug 1" in warning
     assert ("private" in warning, len(any_desk.said(1))) == (False, 1)
+
+
+@pytest.mark.parametrize("major", [3])
+@pytest.mark.parametrize("key", ["", "key-human"])
+def test_commands_that_read_work_with_the_readers_own_key_or_none(
+    world, airflow, standin, triage, monkeypatch, key
+):
+    world.dag("ingest", owner="ada@example.com").task("load")
+    world.breaks("ingest.load")
+    world.play()
+    assert triage("run").status == 0
+    monkeypatch.setenv("TRIAGE_BUGZILLA__API_KEY", key)
+    for command in (["report"], ["explain", "ingest", "load"]):
+        result = triage(*command)
+        assert (result.status, "show_bug.cgi?id=1" in result.out) == (0, True)
+    assert triage("audit").status == 0
+    assert triage("run").status != 0
+
+
+@pytest.mark.parametrize("major", [3])
+def test_the_command_tells_a_name_that_is_set_from_the_default(world, airflow, standin, triage):
+    world.dag("ingest", owner="ada@example.com").task("load")
+    world.breaks("ingest.load")
+    world.play()
+    triage("run", yaml="airflow: {public_url: 'https://old.example.com'}")
+    moved = triage("run", yaml="airflow: {public_url: 'https://new.example.com'}")
+    assert (moved.status, "airflow.name" in moved.err) == (1, True)
+    named = triage("run", yaml="airflow: {public_url: 'https://new.example.com', name: airflow}")
+    assert (named.status, len(standin.writes)) == (0, 1)
