@@ -122,7 +122,8 @@ class AirflowSettings(Section):
     name: str = Field(
         "airflow",
         pattern=r"^[A-Za-z0-9_.-]{1,40}$",
-        description="Tells this Airflow's bugs from another's in one Bugzilla. "
+        description="Tells this Airflow's bugs from another's in one Bugzilla. Until it is set, "
+        "the address does that too, so set it in a second Airflow and after a move. "
         "Changing it orphans open bugs.",
     )
     username: str | None = Field(None, description="The account to log in with.")
@@ -160,8 +161,10 @@ class BugzillaSettings(Section):
     """How to reach Bugzilla, and how bugs are filed there."""
 
     url: Url | None = Field(None, description="Bugzilla's address.")
-    login: str | None = Field(None, description="The bot's own account.")
-    api_key: HeaderSecret | None = Field(None, description="That account's API key.")
+    login: str | None = Field(None, description="The bot's own account, whose records are trusted.")
+    api_key: HeaderSecret | None = Field(
+        None, description="That account's API key. Commands that only read take your own, or none."
+    )
     product: str | None = Field(
         None, description="Where bugs are filed, and where people's bugs are looked for."
     )
