@@ -68,7 +68,16 @@ def test_an_asset_that_nothing_has_updated_is_named_with_the_nearest(triage, air
         "on_skipping": ("skipping", None),
         "on_exports": ("exports", None),
     }
-    assert "Did you mean orders?" in " ".join(triage("audit").out.split())
+    assert "The nearest name is orders." in " ".join(triage("audit").out.split())
+
+
+@pytest.mark.parametrize("major", [3])
+def test_an_asset_that_a_watcher_has_yet_to_update_is_no_risk(triage, airflow, world):
+    assets = Assets(world)
+    assets.consumer("inbox", "file://inbox").task("use")
+    assets.watched.add("file://inbox")
+
+    assert risks(triage) == {}
 
 
 def test_work_that_can_never_start_is_named_before_any_run(triage, airflow, world):

@@ -54,6 +54,7 @@ class Assets(Extension):
         self.conditions = {}  # By DAG id.
         self.queued = defaultdict(list)  # The events that each DAG has yet to consume.
         self.events = []
+        self.watched = set()  # URIs, on Airflow 3.
         self.is_forbidden = False
 
     def outlet(self, task, uri, *, alias=None, since=None):
@@ -197,6 +198,7 @@ class Assets(Extension):
             return row | {"consuming_dags": consumers}
         last = max((event.at for event in self.events if event.uri == uri), default=None)
         latest = {"timestamp": last and last.isoformat()}
+        row["watchers"] = [{"name": "watcher"}] * (uri in self.watched)
         return row | {"name": uri, "scheduled_dags": consumers, "last_asset_event": latest}
 
     def _event_row(self, number, event, word):

@@ -22,6 +22,7 @@ class Asset:
     producers: Mapping[TaskKey, datetime] = field(compare=False)
     consumers: tuple[str, ...]  # Airflow 3 leaves out those that name it by an alias or a ref.
     aliases: tuple[str, ...]
+    is_watched: bool  # A trigger updates it. Given since Airflow 3.2.
     last_updated: datetime | None  # Given since Airflow 3.1.
 
     @property
@@ -89,6 +90,7 @@ def _asset(row: Json) -> Asset:
         },
         consumers=tuple(dag["dag_id"] for dag in consumers),
         aliases=tuple(alias["name"] for alias in row.get("aliases") or ()),
+        is_watched=bool(row.get("watchers")),
         last_updated=moment((row.get("last_asset_event") or {}).get("timestamp")),
     )
 

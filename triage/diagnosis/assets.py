@@ -194,7 +194,8 @@ class AssetWaits:
             return Supply()
         if stop := finder.without_producer():
             return Supply(Flow.BLOCKED, stops=(stop,))
-        return Supply(Flow.FLOWING if finder.events else Flow.DORMANT)
+        is_watched = any(asset.is_watched for asset in needed.assets)
+        return Supply(Flow.FLOWING if is_watched or finder.events else Flow.DORMANT)
 
     def _of_task(self, task: TaskKey, finder: StopFinder, known: Mapping[str, Supply]) -> Supply:
         deployment = self.deployment

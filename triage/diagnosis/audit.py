@@ -134,7 +134,9 @@ def _never_updated(index: AssetIndex, dag: Dag) -> list[Risk]:
         return {ti.state for ti in history} == {"skipped"}
 
     def check(needed: Input) -> list[Risk]:
-        if not needed.name or any(asset.last_updated for asset in needed.assets):
+        if not needed.name or any(
+            asset.last_updated or asset.is_watched for asset in needed.assets
+        ):
             return []
         producers = [t for t in index.producers(needed) if not deployment.dag(t.dag_id).removed]
         if not all(for_each(producers, only_skips)) or index.events(needed):
