@@ -198,3 +198,17 @@ def test_a_wrong_delta_is_found_between_dags_whose_time_zone_is_not_given(world,
     world.play()
 
     assert "execution_delta=timedelta(0) would match" in words(on_the_sensor(airflow))
+
+
+@pytest.mark.parametrize("major", [3])
+def test_intervals_that_are_a_moment_out_of_line_bring_no_advice_on_the_delta(world, airflow):
+    pair(world)
+    world.clock = date = world.now - DAY
+    for dag, lag in zip(world.dags.values(), (timedelta(milliseconds=3), timedelta()), strict=True):
+        dag.extra = {"timetable_summary": "1 day, 0:00:00"}
+        world.add_run(dag, date + lag)
+    world.scheduler.work()
+
+    told = words(on_the_sensor(airflow))
+
+    assert "cron schedule" in told and "execution_delta=" not in told

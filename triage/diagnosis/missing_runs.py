@@ -19,6 +19,8 @@ from triage.snapshot.schedules import Schedule
 # A delta is tried on the sensor's next runs, and on one in each month, to see both seasons' clocks.
 _NEXT_RUNS = 40
 _MONTHS = [number * 30 * DAY for number in range(1, 13)]
+# For these reasons, a sensor that is cleared would wait for the same date again.
+_ENDED_ONLY_BY_HAND = ("by_hand", "clocks_changed", "some_days", "outside_its_dates", "intervals")
 
 
 class Verdict(NamedTuple):
@@ -78,8 +80,7 @@ def why_no_run(
     return Verdict(
         Message("sensor.no_such_run", **fields),
         Message("sensor_advice.no_such_run", **fields),
-        # Cleared, these would wait for the same date again.
-        clear_helps=why not in ("by_hand", "clocks_changed", "some_days", "outside_its_dates"),
+        clear_helps=why not in _ENDED_ONLY_BY_HAND,
     )
 
 
@@ -111,6 +112,9 @@ def _why_off_schedule(
     if not (ours := schedule_of(deployment, dag_id, day_of(own_date))):
         return "unknown", None
     day, nearest = day_of(own_date), theirs.nearest(date)
+    if (own_date - nearest) % timedelta(minutes=1):
+        # An interval counts from whenever the first run happened to be made.
+        return "intervals", None
     if any(_hits(deployment, ours, theirs, own_date - date, day)):
         is_an_hour_off = abs(nearest - date) <= timedelta(hours=1)
         has_summer_time = any(map(_changes_clocks, (ours, theirs), (own_date, date)))
