@@ -11,11 +11,13 @@ from typing import Annotated, Any
 import typer
 
 from triage import bugzilla, filing
+from triage.airflow.bundles import count_hidden_import_errors
 from triage.airflow.connect import connect
 from triage.cli import console
 from triage.cli.job_ending import JobEnding, log_write
 from triage.cli.options import Config, Lookback, Output, StuckAfter
 from triage.diagnosis.diagnose import diagnose
+from triage.diagnosis.hidden_files import with_hidden_files
 from triage.errors import TriageError, UsageError
 from triage.filing.confidentiality import Confidentiality
 from triage.model import RecordedRuns
@@ -124,7 +126,9 @@ def do_job(
         recorded_runs = known.recorded_runs if known else ()
         if writes:
             console.censor_log(partial(_scrub_every_dag, fetcher.snapshot, recorded_runs, settings))
+        hidden = count_hidden_import_errors(airflow)
         diagnosis = fetcher.evaluate(lambda snapshot: diagnose(snapshot, settings, recorded_runs))
+        diagnosis = with_hidden_files(diagnosis, hidden or 0)
         if writes:
             console.censor_log(Confidentiality.of(diagnosis, settings).scrub)
         selection.check(fetcher.snapshot.ask(AllDags()), recorded_runs)
@@ -137,6 +141,7 @@ def do_job(
                 has_bugzilla=tracker is not None,
                 airflow_url=airflow.links.base,
                 airflow_version=airflow.version,
+                may_miss_import_errors=hidden is None,
                 requests={
                     "airflow": airflow.http.requests,
                     "bugzilla": tracker.http.requests if tracker else 0,

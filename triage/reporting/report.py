@@ -52,6 +52,7 @@ class Report:
     has_bugzilla: bool
     airflow_url: str
     airflow_version: str
+    may_miss_import_errors: bool = False  # The account may not find out whether any is hidden.
     requests: Mapping[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -126,7 +127,8 @@ class Report:
 
     @property
     def warnings(self) -> list[str]:
-        return list(map(self.say, self.plan.warnings))
+        unsure = [Message("account.may_miss_import_errors")] if self.may_miss_import_errors else []
+        return list(map(self.say, [*self.plan.warnings, *unsure]))
 
     @cached_property
     def groups(self) -> list[Group]:
