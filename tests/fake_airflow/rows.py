@@ -86,6 +86,7 @@ class Rows:
                 "owners": [],  # Only the list of DAGs has them.
                 "dag_run_timeout": _duration(dag.run_timeout),
                 "orientation": "LR",
+                "timezone": "UTC",  # The server's, whatever the DAG's is.
                 **_nulls("dataset_expression template_searchpath"),
             }
         else:

@@ -219,7 +219,7 @@ class DagDetails:
     run_timeout: timedelta | None = None
     catchup: bool = False
     end_date: datetime | None = None
-    timezone: str = "UTC"
+    timezone: str = "UTC"  # Airflow 2 gives the server's, not the DAG's.
     start_date: datetime | None = None
     max_active_tasks: int = 16
     emails: tuple[str, ...] = ()  # From `default_args`, which only Airflow 3 gives.
