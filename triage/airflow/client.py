@@ -69,6 +69,7 @@ class Airflow:
     date_filter: ClassVar[str]
     with_removed_dags: ClassVar[dict[str, str]]
     instance_order: ClassVar[dict[str, Any]]
+    runs_per_page: ClassVar[int] = BATCH_PAGE
 
     def __init__(self, session: Session, version: str, links: Links) -> None:
         self.session = session
@@ -196,7 +197,7 @@ class Airflow:
         read = _page("dag_runs", parsing.run)
 
         def page_at(offset: int) -> tuple[list[DagRun], int]:
-            paged = body | {"page_limit": BATCH_PAGE, "page_offset": offset}
+            paged = body | {"page_limit": self.runs_per_page, "page_offset": offset}
             return self.session.json("POST", f"{self.api}/dags/~/dagRuns/list", read, json=paged)
 
         return collect("dag runs", page_at, _KEY)

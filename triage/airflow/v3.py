@@ -17,6 +17,9 @@ class Airflow3(Airflow):
     date_filter = "logical_date"
     with_removed_dags: ClassVar[dict[str, str]] = {"exclude_stale": "false"}
     instance_order: ClassVar[dict[str, Any]] = {"order_by": "id"}
+    # It looks up a page's versions in one query over the runs' instances. With 2,000 runs of 100
+    # instances, PostgreSQL takes many minutes over that; with this many, a second.
+    runs_per_page = 250
 
     def _list_red(self, query: dict[str, Any], changed_after: datetime) -> list[TaskInstance]:
         """One batch takes half the time of twenty pages, but it can filter only by end date.
