@@ -43,6 +43,18 @@ def parameters(call: Call) -> Json:
     return {"parameters": shown}
 
 
+def configuration(call: Call) -> Json:
+    """Of all that BMO says here, only the groups that the account may choose in each product."""
+    own = call.user.groups if call.user else []
+    return {
+        "group": {str(number): {"name": name} for number, name in enumerate(own)},
+        "product": {
+            product.name: {"group": [own.index(name) for name in product.groups if name in own]}
+            for product in call.site.products.values()
+        },
+    }
+
+
 def products(call: Call) -> Json:
     if not {"type", "ids"} & call.params.keys():
         call.required("names")

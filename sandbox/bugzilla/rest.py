@@ -36,6 +36,7 @@ _ROUTES: list[tuple[str, str, Method]] = [
     ("GET", "/extensions", catalog.extensions),
     ("GET", "/time", catalog.time),
     ("GET", "/parameters", catalog.parameters),
+    ("GET", "/configuration", catalog.configuration),
 ]
 
 
@@ -55,9 +56,9 @@ def answer(site: Site, request: httpx.Request, path: str) -> httpx.Response:
 
 
 def _route(site: Site, verb: str, path: str) -> tuple[Method, dict[str, str]]:
-    absent = catalog.parameters if site.is_bmo else accounts.whoami
+    absent = [catalog.parameters] if site.is_bmo else [accounts.whoami, catalog.configuration]
     for route_verb, pattern, method in _ROUTES:
-        if route_verb == verb and method is not absent and (found := re.fullmatch(pattern, path)):
+        if route_verb == verb and method not in absent and (found := re.fullmatch(pattern, path)):
             return method, {name: value for name, value in found.groupdict().items() if value}
     raise Refusal(Code.NO_SUCH_ROUTE, f"A REST API resource was not found for '{verb} {path}'.")
 

@@ -2,8 +2,9 @@
 
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Self
@@ -73,6 +74,7 @@ class Bugzilla:
         self.is_for_writing = is_for_writing
         self._login = login
         self.login = login.lower()  # The bot's account, whoever's key this client has.
+        self._short_logins: dict[str, str] = {}  # By address, where the site has an emailsuffix.
 
     def __enter__(self) -> Self:
         return self
@@ -134,9 +136,27 @@ class Bugzilla:
         asked = set(emails)
         if not self.api.has_key:  # Bugzilla does not tell strangers who has an account.
             return asked
-        usable = {
+        usable = self._usable_logins(asked)
+        missing = [email.lower() for email in asked if email.lower() not in usable]
+        if missing and not as_spelled_there and (suffix := self.email_suffix):
+            short = self._usable_logins(email.removesuffix(suffix) for email in missing)
+            self._short_logins |= {name + suffix: login for name, login in short.items()}
+            usable = self._short_logins | usable
+        found = {email for email in asked if email.lower() in usable}
+        return {usable[email.lower()] for email in found} if as_spelled_there else found
+
+    @cached_property
+    def email_suffix(self) -> str:
+        """Return the site's `emailsuffix`, which its logins leave out of people's addresses."""
+        asked = {"match": [self._login], "include_fields": ["name", "email"]}
+        users = self.api.read("User.get", "/user", asked, "users")
+        suffixes = (user.get("email", "").removeprefix(user["name"]) for user in users)
+        return str(next(suffixes, "")).lower()
+
+    def _usable_logins(self, names: Iterable[str]) -> dict[str, str]:
+        return {
             user["name"].lower(): user["name"]
-            for batch in batches(sorted(email for email in asked if email), "match")
+            for batch in batches(sorted(filter(None, names)), "match")
             for user in self.api.read(
                 "User.get",
                 "/user",
@@ -145,8 +165,9 @@ class Bugzilla:
             )
             if user.get("can_login")
         }
-        found = {email for email in asked if email.lower() in usable}
-        return {usable[email.lower()] for email in found} if as_spelled_there else found
+
+    def _login_of(self, email: str) -> str:
+        return self._short_logins.get(email, email)
 
     def search(self, query: Query) -> list[Bug]:
         """Return every match that the bot may see, without comments or history.
@@ -209,10 +230,11 @@ class Bugzilla:
         return bug.has_unseen_change and is_fresh and not self.api.is_bmo
 
     def create(self, bug: NewBug) -> int:
+        bug = replace(bug, recipients=tuple(map(self._login_of, bug.recipients)))
         return int(self.api.write("POST", "/bug", self.catalog.fields_of(bug), "id"))
 
     def comment(self, bug: Bug, update: Update | str) -> None:
-        fields = _fields_of(update)
+        fields = _fields_of(update, self._login_of)
         if len(fields) > 1:
             self._update(bug, fields)
         else:
@@ -236,7 +258,7 @@ class Bugzilla:
 
     def _move(self, bug: Bug, update: Update | str, fields: Json) -> bool:
         """Bugzilla has no mid-air check, but it does say what an edit overwrote."""
-        changes = self._update(bug, fields | _fields_of(update))
+        changes = self._update(bug, fields | _fields_of(update, self._login_of))
         removed = {name: change["removed"] for name, change in changes.items()}
         if not removed.get("resolution") or removed["resolution"] == bug.resolution:
             return True
@@ -253,15 +275,15 @@ class Bugzilla:
         return bool(self.api.read("User.valid_login", "/valid_login", {"login": login}, None))
 
 
-def _fields_of(update: Update | str) -> Json:
+def _fields_of(update: Update | str, login_of: Callable[[str], str]) -> Json:
     if isinstance(update, str):
         update = Update(comment=update)
     flags: list[Json] = [{"id": needinfo.id, "status": "X"} for needinfo in update.withdrawn]
     if update.needinfo:
-        flags.append({"name": "needinfo", "status": "?", "requestee": update.needinfo})
+        flags.append({"name": "needinfo", "status": "?", "requestee": login_of(update.needinfo)})
     fields = {
         "comment": {"body": update.comment},
-        "cc": update.cc and {"add": list(update.cc)},
+        "cc": update.cc and {"add": list(map(login_of, update.cc))},
         "flags": flags,
     }
     return {name: value for name, value in fields.items() if value}

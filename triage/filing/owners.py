@@ -102,4 +102,6 @@ def _not_yet_told(accounts: Iterable[str], known: KnownBug, context: Context) ->
             len(tries) < 2 and context.diagnosis.now - tries[0] >= _ADD_AGAIN_AFTER
         )
 
-    return [account for account in accounts if account not in known.ever_on_it and is_due(account)]
+    # Where the site has an `emailsuffix`, a bug names people by what comes before the `@`.
+    absent = (a for a in accounts if known.ever_on_it.isdisjoint((a, a.partition("@")[0])))
+    return list(filter(is_due, absent))
