@@ -1,6 +1,7 @@
 """The main story on PostgreSQL and Celery, with FAB's accounts and logs that are not on disk."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -58,6 +59,11 @@ def report(real, **variables):
 
 def test_the_viewer_role_finds_each_root_with_its_cause(real):
     roots = {f"{root.dag_id}.{root.task_id}": root for root in STORY.roots}
+    if (real.major, real.stack.logs) == (2, "workers"):
+        # It serves no log of a waiting sensor, so one with a wrong date looks like any other.
+        sensor, load = roots.pop("forecast.wait_for_load"), roots["ingest.load"]
+        blocks = load.blocks | sensor.blocks | {"forecast.wait_for_load"}
+        roots["ingest.load"] = replace(load, blocks=blocks)
     viewer = {
         "TRIAGE_AIRFLOW__USERNAME": real.viewer_username,
         "TRIAGE_AIRFLOW__PASSWORD": real.viewer_password,
