@@ -28,8 +28,9 @@ def test_the_failed_run_goes_green_and_nothing_else_runs(broken, clear, clearing
 
 def test_only_failed_map_indexes_are_cleared(world, clear, clearing):
     """A successful index does not run again, be it of the task or of one mapped along with it."""
-    dag = world.dag("regions").task("copy", mapped=3)
-    dag.task("check", ["copy"], mapped=3).task("tidy", ["check"], rule="all_done")
+    in_a_mapped_group = {"mapped": 3, "extra": {"is_mapped": False}}
+    dag = world.dag("regions").task("copy", **in_a_mapped_group)
+    dag.task("check", ["copy"], **in_a_mapped_group).task("tidy", ["check"], rule="all_done")
     world.breaks("regions.copy", index=1)
     world.play()
     world.mend()

@@ -126,7 +126,7 @@ def test_a_run_that_times_out_is_not_green(broken, clear, between_looks):
 
     def time_out():
         load = broken.find("ingest.load")[-1]
-        load.state, load.run.state, load.run.end = "skipped", "failed", broken.clock
+        load.state, load.run.state, load.run.end = "skipped", "failed", broken.now
 
     between_looks.append(time_out)
 

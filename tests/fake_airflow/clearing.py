@@ -23,6 +23,15 @@ class Clearing:
         self.eager = True
         self.setups = {}
         airflow.routes["POST /dags/([^/]+)/clearTaskInstances"] = self._clear
+        airflow.routes["PATCH /dags/([^/]+)/dagRuns/([^/]+)"] = self._requeue
+
+    def _requeue(self, body, dag_id, run_id):
+        assert body == {"state": "queued"}
+        run = self.airflow.run(dag_id, run_id)
+        run.state, run.start, run.end = "queued", None, None
+        if self.eager:
+            self.world.settle()
+        return {}
 
     @property
     def writes(self):

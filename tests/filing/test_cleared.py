@@ -6,6 +6,8 @@ from tests.builders import a_cause, a_finding
 from tests.filing import faults
 from triage.errors import UsageError
 from triage.filing import comment_cleared, recorded_in
+from triage.filing.cleared import Cleared
+from triage.filing.confidentiality import Confidentiality
 from triage.model import Policy
 
 LOAD = a_finding()
@@ -18,7 +20,8 @@ CLEARED = [
 
 def tell(desk):
     with desk.connect() as bugzilla:
-        return comment_cleared(bugzilla, 1, CLEARED, {"private_pay"}, desk.settings, desk.wording)
+        cleared, hiding = Cleared(instances=CLEARED), Confidentiality({"private_pay"})
+        return comment_cleared(bugzilla, 1, cleared, hiding, desk.settings, desk.wording)
 
 
 def test_a_closed_bug_still_says_what_to_clear(any_desk):

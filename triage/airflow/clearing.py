@@ -34,15 +34,27 @@ def abilities_of(airflow: Airflow) -> Abilities:
     )
 
 
-def clear(airflow: Airflow, chosen: Sequence[TaskInstance], in_run: Sequence[TaskInstance]) -> None:
+def clear(
+    airflow: Airflow,
+    chosen: Sequence[TaskInstance],
+    in_run: Sequence[TaskInstance],
+    *,
+    on_latest_version: bool,
+) -> None:
     """Clear some of one run's instances, which come upstream first. Nothing is sent twice."""
     for tasks, only_failed in _requests(airflow, chosen, in_run):
         fields: dict[str, Any] = {"dry_run": False, "only_failed": only_failed}
         if airflow.release >= (3, 1):
-            fields["run_on_latest_version"] = True
+            fields["run_on_latest_version"] = on_latest_version
         if airflow.release >= (3, 2):
             fields["prevent_running_task"] = True
         _post(airflow, chosen[0].run, tasks, fields)
+
+
+def requeue(airflow: Airflow, run: RunKey) -> None:
+    """Have a running run give up its slot in `max_active_runs`. Its tasks keep their states."""
+    path = f"{airflow.api}/dags/{segment(run.dag_id)}/dagRuns/{segment(run.run_id)}"
+    airflow.session.json("PATCH", path, lambda _: None, json={"state": "queued"}, retry=True)
 
 
 def would_clear(

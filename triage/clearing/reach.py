@@ -1,8 +1,9 @@
 """Walks from the starts to everything that depends on them, whatever its state."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 
 from triage.airflow.clearing import Abilities
@@ -13,13 +14,25 @@ from triage.diagnosis.steps import Cleared
 from triage.grouping import grouped
 from triage.snapshot.dependencies.markers import is_named_for, marked_by
 from triage.snapshot.dependencies.sensors import SensorIndex, sample_of_every_dag
-from triage.snapshot.dependencies.tasks import children, held_next
+from triage.snapshot.dependencies.tasks import EveryIndex, child_nodes, held_next, indexes_of
 from triage.snapshot.dependencies.triggers import triggered_by
 from triage.snapshot.deployment import LONGEST_INTERVAL
 from triage.snapshot.questions import ActiveInstances, RedBetween, RedSince, SkippedBetween
 from triage.snapshot.snapshot import all_of, walk
 
-Upstream = Mapping[TaskInstanceKey, Sequence[TaskInstanceKey]]
+_ENDED_BY_ANOTHER = ("failed", "skipped")
+
+
+@dataclass(frozen=True)
+class HeldNext:
+    """The instances that wait, through `depends_on_past`, for every index of a mapped task."""
+
+    key: TaskInstanceKey  # It has no map index.
+
+
+# The last two stand between mapped tasks, so that no index needs an edge to every other.
+Link = TaskInstanceKey | EveryIndex | HeldNext
+Upstream = Mapping[Link, Sequence[Link]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +42,14 @@ class Reach:
     undated_sensors: list[TaskInstance]  # They await a task in reach, in a run that is not known.
     sensors_without_target: list[TaskInstance]
     markers_without_target: list[TaskInstance]
+
+    @property
+    def keys(self) -> list[TaskInstanceKey]:
+        return _keys_among(self.upstream)
+
+
+def _keys_among(links: Iterable[Link]) -> list[TaskInstanceKey]:
+    return [link for link in links if isinstance(link, TaskInstanceKey)]
 
 
 def reach_from(
@@ -44,7 +65,8 @@ class _Walk:
         self.request = request
         self.is_recursive = bool(starts) and request.downstream and request.recursive
         self.starts = starts
-        self.upstream: dict[TaskInstanceKey, dict[TaskInstanceKey, None]] = {}
+        self.upstream: dict[Link, dict[Link, None]] = {}
+        self.held_next: dict[HeldNext, Sequence[TaskInstance]] = {}
         self.sensors: dict[TaskInstanceKey, list[TaskInstance]] = {}  # By what they await.
         self.trigger_operators: set[TaskInstanceKey] = set()
         self.undated: dict[TaskInstanceKey, TaskInstance] = {}
@@ -54,6 +76,9 @@ class _Walk:
                 for holder in step.held_by:
                     if isinstance(holder, Cleared):
                         self.left_behind[holder.key].append(held)
+                    elif isinstance(holder, TaskInstanceKey) and held.state in _ENDED_BY_ANOTHER:
+                        # What `fail_fast` killed need not be downstream of the failure.
+                        self.left_behind[holder] += [held] if holder.run == held.run else []
         # A sensor succeeds only on a success, and searching for those takes many requests.
         self.may_have_passed = bool(request.chosen) or any(ti.state == "success" for ti in starts)
         waiters = self._possible_waiters() if self.is_recursive else []
@@ -63,7 +88,7 @@ class _Walk:
     def finish(self, abilities: Abilities) -> Reach:
         unfollowed: list[TaskInstance] = []
         asked: set[TaskInstanceKey] = set()
-        added = [ti.key for ti in self.starts]
+        added: Sequence[Link] = [ti.key for ti in self.starts]
         while added:
             for key in walk(added, self._visit):
                 self.upstream.setdefault(key, {})
@@ -91,18 +116,35 @@ class _Walk:
             sample = sample_of_every_dag(deployment, max(dates)) if self.may_have_passed else []
         return list({ti.key: ti for ti in all_of(questions, deployment.ask) + sample}.values())
 
-    def _visit(self, key: TaskInstanceKey) -> list[TaskInstanceKey]:
-        if not self.request.downstream:
-            return []
-        instance = self.instances[key]
-        following = all_of((children, held_next), lambda find: find(self.deployment, instance))
-        if self.is_recursive:
-            following += all_of([instance], self._waiting_on)
-        held = self.left_behind.get(key, ())
-        following += [ti for ti in held if self.is_recursive or ti.run == instance.run]
-        for ti in following:
-            self.upstream.setdefault(ti.key, {})[key] = None
-        return [ti.key for ti in following]
+    def _visit(self, link: Link) -> list[Link]:
+        following: Sequence[TaskInstance | EveryIndex | HeldNext]
+        if isinstance(link, EveryIndex):
+            following = indexes_of(self.deployment, link)
+        elif isinstance(link, HeldNext):
+            following = self.held_next[link]
+        else:
+            following = self._following(self.instances[link]) if self.request.downstream else ()
+        links = [each.key if isinstance(each, TaskInstance) else each for each in following]
+        for each in links:
+            self.upstream.setdefault(each, {})[link] = None
+        return links
+
+    def _following(self, instance: TaskInstance) -> list[TaskInstance | EveryIndex | HeldNext]:
+        finders: list[Callable[[TaskInstance], Iterable[TaskInstance | EveryIndex | HeldNext]]]
+        finders = [partial(child_nodes, self.deployment), self._in_next_run]
+        finders += [self._waiting_on] if self.is_recursive else []
+        held = self.left_behind.get(instance.key, ())
+        return [
+            *all_of(finders, lambda find: find(instance)),
+            *(ti for ti in held if self.is_recursive or ti.run == instance.run),
+        ]
+
+    def _in_next_run(self, instance: TaskInstance) -> Sequence[TaskInstance | HeldNext]:
+        held = held_next(self.deployment, instance)
+        if len(held) < 2 or instance.key.map_index < 0:
+            return held
+        self.held_next[link := HeldNext(instance.key.unmapped)] = held
+        return [link]
 
     def _waiting_on(self, instance: TaskInstance) -> list[TaskInstance]:
         successful_too = instance.state == "success" or bool(self.request.chosen)
@@ -118,11 +160,11 @@ class _Walk:
         return [ti for ti in instances if ti.key not in self.upstream]
 
     def _sensors_beside(self, marker: TaskInstance) -> list[TaskInstance]:
-        awaited = (marker.key, *self.upstream[marker.key])
+        awaited = _keys_among((marker.key, *self.upstream[marker.key]))
         return [sensor for key in awaited for sensor in self.sensors.get(key, ())]
 
     def _unexplained_markers(self) -> list[TaskInstance]:
-        reached = map(self.instances.__getitem__, self.upstream)
+        reached = map(self.instances.__getitem__, _keys_among(self.upstream))
         markers = [ti for ti in reached if ti.is_marker and self.is_recursive]
         return [ti for ti in markers if not is_named_for(ti, self._sensors_beside(ti))]
 
@@ -144,7 +186,7 @@ class _Walk:
         return all_of(grouped(markers, lambda ti: ti.run).values(), follow_in_run)
 
 
-def _upstream_first(upstream: Mapping[TaskInstanceKey, Iterable[TaskInstanceKey]]) -> Upstream:
+def _upstream_first(upstream: Mapping[Link, Iterable[Link]]) -> Upstream:
     """Sensors can wait for each other in a ring, which is cut at any one place."""
     edges = {key: list(keys) for key, keys in upstream.items()}
     while True:

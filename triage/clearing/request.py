@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 
+from triage.airflow.facts import TaskKey
 from triage.errors import UsageError
 from triage.model import RecordedRuns, Subject
+from triage.rules import matches
 
 EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
 LATEST = datetime(9000, 1, 1, tzinfo=UTC)
@@ -18,6 +20,7 @@ class ChosenRuns:
 
     run_ids: tuple[str, ...] = ()
     spans: tuple[Span, ...] = ()
+    resume: datetime | None = None  # What has run since then does not run again.
 
     def __bool__(self) -> bool:
         return bool(self.run_ids or self.spans)
@@ -32,10 +35,20 @@ class ClearRequest:
     recursive: bool = True
     force: bool = False
     wait: bool = False
+    exclude: tuple[str, ...] = ()  # Globs for a DAG, a task or `dag.task`.
+    max_runs: int | None = None  # How many of the root's runs may be in flight at once.
+    unattended: bool = False  # Nobody chose these tasks, so it leaves more alone.
+
+    def excludes(self, task: TaskKey) -> bool:
+        return any(is_named_by(glob, task) for glob in self.exclude)
+
+
+def is_named_by(glob: str, task: TaskKey) -> bool:
+    return matches([glob], [task.dag_id, str(task), *filter(None, [task.task_id])])
 
 
 def choose_runs(
-    run_ids: list[str], dates: list[str], since: str | None, until: str | None
+    run_ids: list[str], dates: list[str], since: str | None, until: str | None, resume: str | None
 ) -> ChosenRuns:
     spans = [_span("--date", day) for day in dates]
     if since is not None or until is not None:
@@ -44,7 +57,10 @@ def choose_runs(
         if first > last:
             raise UsageError("--since is later than --until")
         spans.append((first, last))
-    return ChosenRuns(run_ids=tuple(run_ids), spans=tuple(spans))
+    if resume is not None and not (run_ids or spans):
+        raise UsageError("--resume goes with --run, --date, --since or --until")
+    resumed = None if resume is None else _span("--resume", resume)[0]
+    return ChosenRuns(run_ids=tuple(run_ids), spans=tuple(spans), resume=resumed)
 
 
 def _span(flag: str, text: str) -> Span:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from triage.airflow.facts import DagRun, RunKey, TaskInstance, TaskKey
@@ -11,6 +11,7 @@ from triage.diagnosis.graph import Graph
 from triage.diagnosis.steps import Cleared, Node, Root
 from triage.diagnosis.symptoms import grow_from_symptoms
 from triage.errors import UsageError
+from triage.grouping import grouped
 from triage.model import Message, Subject
 from triage.snapshot.deployment import LONGEST_INTERVAL, Deployment
 from triage.snapshot.names import unknown
@@ -26,24 +27,26 @@ class AllRoots(NamedTuple):
 
     graph: Graph
     roots: Mapping[Node, Root]
+    by_dag: Mapping[str, list[tuple[Node, Root]]]
 
 
 class Start(NamedTuple):
     """An instance to start from.
 
     It is `broken`, or `chosen` by run or date, or it was re-run and has `left_behind` what failed
-    because of it, or it was re-run lately and an earlier clear is `resumed` from there.
+    because of it, or it was re-run lately and an earlier clear is `resumed` from there. A `trial`
+    is cleared without what depends on it, and is `on_trial` until it has ended.
     """
 
     instance: TaskInstance
-    why: Literal["broken", "chosen", "left_behind", "resumed"]
+    why: Literal["broken", "chosen", "left_behind", "resumed", "trial", "on_trial"]
 
 
 def find_all_roots(deployment: Deployment) -> AllRoots:
     graph = Graph(deployment)
     grow_from_symptoms(graph)
     roots, _ = graph.find_roots()
-    return AllRoots(graph, roots)
+    return AllRoots(graph, roots, grouped(roots.items(), lambda item: item[1].subject.name))
 
 
 def starts_of(diagnosed: AllRoots, request: ClearRequest) -> tuple[list[Start], list[Message]]:
@@ -53,9 +56,17 @@ def starts_of(diagnosed: AllRoots, request: ClearRequest) -> tuple[list[Start], 
         chosen = _chosen(diagnosed.graph.deployment, subject, request.chosen)
         if all(ti.is_red and ti.key not in diagnosed.roots for ti in chosen):
             _refuse_if_blocked(diagnosed, subject, (ti.key for ti in chosen), by_cleared_too=False)
-        return [Start(ti, "chosen") for ti in chosen], []
+        resume = request.chosen.resume
+        return [
+            Start(ti, "left_behind" if resume and _has_rerun(ti, resume) else "chosen")
+            for ti in chosen
+        ], []
     found = for_each(request.subjects, lambda subject: _by_default(diagnosed, request, subject))
     return [start for starts, _ in found for start in starts], [w for _, w in found if w]
+
+
+def _has_rerun(instance: TaskInstance, since: datetime) -> bool:
+    return instance.changed > since and not instance.is_red
 
 
 def _by_default(
@@ -65,7 +76,7 @@ def _by_default(
     deployment = graph.deployment
     if subject.scope not in ("task", "runs"):
         return [], Message("clear.nothing_failed", name=subject.title)
-    broken = wanted = list(_broken(diagnosed, subject))
+    broken = wanted = list(broken_starts(diagnosed, subject))
     if deployment.policy(*task).latest_only and broken:
         latest = max(start.instance.logical_date for start in broken)
         superseded = deployment.later_success(task, latest)
@@ -79,9 +90,14 @@ def _by_default(
         _refuse_if_blocked(diagnosed, subject, own, by_cleared_too=True)
     # Once several tasks on a path have re-run, diagnosis may put what is left under another one.
     has_left_behind = any(isinstance(node, Cleared) for node in diagnosed.roots)
-    if subject.task_id and (request.wait or has_left_behind):
+    if subject.task_id:
         known = {start.instance.key for start in broken}
-        lately = (ti for ti in _rerun_lately(deployment, task) if ti.key not in known)
+        # One that has not started may be kept out by `max_active_runs`.
+        lately = (
+            ti
+            for ti in rerun_lately(deployment, task)
+            if ti.key not in known and (request.wait or has_left_behind or ti.state is None)
+        )
         wanted = [*wanted, *(Start(ti, "resumed") for ti in lately)]
     before = len(wanted)
     if records := [runs for runs in request.recorded if runs.subject == subject]:
@@ -97,9 +113,9 @@ def _by_default(
     )
 
 
-def _broken(diagnosed: AllRoots, subject: Subject) -> Iterator[Start]:
+def broken_starts(diagnosed: AllRoots, subject: Subject) -> Iterator[Start]:
     task_ids = [subject.task_id] if subject.task_id else None
-    for node, root in diagnosed.roots.items():
+    for node, root in diagnosed.by_dag.get(subject.name, ()):
         if root.subject == subject and root.instance:
             yield Start(root.instance, "left_behind" if isinstance(node, Cleared) else "broken")
         elif root.run and root.kind == "run_failed" and root.subject.name == subject.name:
@@ -109,7 +125,7 @@ def _broken(diagnosed: AllRoots, subject: Subject) -> Iterator[Start]:
                     yield Start(ti, "broken")
 
 
-def _rerun_lately(deployment: Deployment, task: TaskKey) -> list[TaskInstance]:
+def rerun_lately(deployment: Deployment, task: TaskKey) -> list[TaskInstance]:
     finished = deployment.ask(TaskHistory(*task, deployment.now - _RESUMABLE_FOR))
     instances = {ti.key: ti for ti in (*finished, *deployment.in_open_runs(*task))}
     return [ti for ti in instances.values() if ti.ran_before and not ti.is_red]
@@ -143,7 +159,7 @@ def _run_named(deployment: Deployment, key: RunKey) -> DagRun:
 def _refuse_if_blocked(
     diagnosed: AllRoots, subject: Subject, nodes: Iterable[Node], *, by_cleared_too: bool
 ) -> None:
-    graph, roots = diagnosed
+    graph, roots, _ = diagnosed
     above = graph.upstream(node for node in nodes if node in graph.steps)
     blockers = {
         roots[node].subject: None

@@ -5,19 +5,22 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Literal, NamedTuple
 
 from triage.airflow.client import Airflow
 from triage.airflow.facts import RunKey, TaskInstance, TaskInstanceKey
-from triage.clearing.apply import Clearer, held_back
+from triage.clearing.apply import Clearer
 from triage.clearing.plan import ClearPlan
+from triage.clearing.wait_reasons import why_unfinished
 from triage.grouping import grouped
 from triage.model import Cause, Message
 from triage.settings import Settings
+from triage.snapshot.dependencies.assets import AssetIndex
 from triage.snapshot.deployment import Deployment
 from triage.snapshot.fetcher import Fetcher
 from triage.snapshot.questions import FailedRuns, InstancesOf, OpenRuns
-from triage.snapshot.snapshot import Snapshot, Unreadable, for_each
+from triage.snapshot.snapshot import Snapshot, Unreadable, all_of, for_each
 from triage.templating import wording_in
 
 log = logging.getLogger(__name__)
@@ -35,6 +38,7 @@ class Progress(NamedTuple):
     failed: list[TaskInstance]  # They are red, or were cut off by the end of their run.
     unfinished: list[TaskInstance]
     open_runs: list[RunKey]  # These are still worth a look.
+    unstarted: tuple[str, ...] = ()  # The DAGs whose assets have arrived, and that have no run yet.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +46,7 @@ class WaitResult:
     how: Literal["green", "failed", "timed_out"]
     progress: Progress
     causes: tuple[tuple[TaskInstance, Cause | None], ...] = ()  # Of the first that failed.
+    reasons: tuple[Message, ...] = ()  # What the unfinished ones wait for.
 
 
 def clear_and_wait(
@@ -49,29 +54,57 @@ def clear_and_wait(
 ) -> WaitResult:
     watcher = _Watcher(airflow, settings, plan, limit)
     root_dags = {key.dag_id for key in plan.starts}
-    elsewhere = {ti.key for ti in plan.to_clear if ti.key.dag_id not in root_dags}
-    later = elsewhere | held_back(plan, lambda before, _: before in elsewhere)
+    later = plan.below(ti.key for ti in plan.to_clear if ti.key.dag_id not in root_dags)
     to_run = [key for key, decision in plan.decisions.items() if decision.will_run]
-    roots = {
-        key.unmapped for key in plan.starts if plan.decisions[key].will_run and key not in later
-    }
+    first = [key for key in to_run if key not in later and key.dag_id in root_dags]
+    roots = {key.unmapped for key in plan.starts if plan.decisions[key].will_run and key not in later}
 
-    clearer.clear([ti for ti in plan.to_clear if ti.key not in later])
-    if elsewhere:
+    if stopped := _clear_roots(plan, first, clearer, watcher):
+        return watcher.result(stopped, is_cut_short=True)
+    if later:
         progress = watcher.until(
-            [key for key in to_run if key not in later and key.dag_id in root_dags],
+            first,
             lambda now: not any(ti.key.unmapped in roots for ti in now.unfinished),
             "clear.waiting_for_root",
         )
         not_green = {ti.key.unmapped for ti in progress.failed}
         not_green |= {ti.key.unmapped for ti in progress.unfinished} & roots
-        freed = later - held_back(plan, lambda before, _: before.unmapped in not_green)
-        clearer.clear([ti for ti in plan.to_clear if ti.key in freed])
+        held = plan.below(key for key in plan.decisions if key.unmapped in not_green)
+        clearer.clear([ti for ti in plan.to_clear if ti.key in later and ti.key not in held])
         if not_green:
             return watcher.result(progress)
-    return watcher.result(
-        watcher.until(to_run, lambda now: bool(now.failed) or not now.open_runs, "clear.waiting")
-    )
+    progress = watcher.until(to_run, _has_ended, "clear.waiting")
+    return watcher.result(watcher.with_consumers(progress) if plan.consumers else progress)
+
+
+def _has_ended(now: Progress) -> bool:
+    return bool(now.failed) or not now.open_runs
+
+
+def _clear_roots(
+    plan: ClearPlan, keys: list[TaskInstanceKey], clearer: Clearer, watcher: "_Watcher"
+) -> Progress | None:
+    """Clear them, `max_runs` runs at a time. Return the progress if it had to stop."""
+    due = [plan.decisions[key].instance for key in keys if plan.decisions[key].why == "clear"]
+    if not (most := plan.max_runs):
+        clearer.clear(due)
+        return None
+    by_run = grouped(keys, lambda key: key.run)
+    # An earlier clear may have left some in flight.
+    flying = {key.run for key in plan.starts if key.run in by_run} - {ti.run for ti in due}
+    for batch in clearer.batches(due):
+        if len(flying) >= most and batch[0].run not in flying:
+            progress = watcher.until(
+                [key for run in flying for key in by_run[run]],
+                lambda now: bool(now.failed) or len(now.open_runs) < most,
+                "clear.waiting_for_room",
+            )
+            flying = set(progress.open_runs)
+            if progress.failed or len(flying) >= most:
+                return progress
+        clearer.clear(batch)
+        flying.add(batch[0].run)
+    return None
 
 
 class _Watcher:
@@ -110,17 +143,50 @@ class _Watcher:
             message = Message(code, green=len(progress.green), total=total)
             if by_run and said != (said := wording_in(self._settings.templates)(message)):
                 log.info("%s", said)
-            waited = self._limit - self._seconds_left
-            pause = min(max(FIRST_PAUSE_SECONDS, waited * _PAUSE_SHARE), LONGEST_PAUSE_SECONDS)
-            time.sleep(max(0, min(pause, self._seconds_left)))
+            self._pause()
 
-    def result(self, progress: Progress) -> WaitResult:
+    def with_consumers(self, progress: Progress) -> Progress:
+        """Go on to the runs that its assets start, and to those that they start in turn."""
+        followed: set[RunKey] = set()
+        while not (progress.failed or progress.unfinished):
+            unstarted, started = self._fetcher().evaluate(partial(self._started_by, progress.green))
+            if keys := [ti.key for ti in started if ti.run not in followed]:
+                followed.update(key.run for key in keys)
+                theirs = self.until(keys, _has_ended, "clear.waiting_for_consumers")
+                progress = _together([progress, theirs])
+            elif not unstarted or self._seconds_left <= 0:
+                return progress._replace(unstarted=tuple(unstarted))
+            else:
+                self._pause()
+        return progress
+
+    def _started_by(
+        self, green: list[TaskInstance], snapshot: Snapshot
+    ) -> tuple[list[str], list[TaskInstance]]:
+        deployment = Deployment(snapshot, self._settings)
+        assets = AssetIndex(deployment)
+        # The queues are read first, so that a run which is created meanwhile is not missed.
+        dags = (dag for dag_id, dag in deployment.dags.items() if dag_id in self._plan.consumers)
+        unstarted = all_of(dags, lambda dag: [dag.dag_id] * assets.is_about_to_start(dag))
+        runs = (run.key for run in assets.runs_started_by(green))
+        return unstarted, all_of(runs, deployment.in_run)
+
+    def _pause(self) -> None:
+        waited = self._limit - self._seconds_left
+        pause = min(max(FIRST_PAUSE_SECONDS, waited * _PAUSE_SHARE), LONGEST_PAUSE_SECONDS)
+        time.sleep(max(0, min(pause, self._seconds_left)))
+
+    def result(self, progress: Progress, *, is_cut_short: bool = False) -> WaitResult:
         if not progress.failed:
-            return WaitResult(
-                how="timed_out" if progress.unfinished else "green", progress=progress
+            reasons = self._fetcher().evaluate(
+                lambda seen: why_unfinished(Deployment(seen, self._settings), progress.unfinished)
             )
+            reasons += [Message("clear.no_run_yet", dag_id=dag) for dag in progress.unstarted]
+            is_over = not (progress.unfinished or progress.unstarted or is_cut_short)
+            how: Literal["green", "timed_out"] = "green" if is_over else "timed_out"
+            return WaitResult(how=how, progress=progress, reasons=tuple(reasons))
         position = {key.unmapped: number for number, key in enumerate(self._plan.decisions)}
-        failed = sorted(progress.failed, key=lambda ti: position[ti.key.unmapped])
+        failed = sorted(progress.failed, key=lambda ti: position.get(ti.key.unmapped, len(position)))
         first = ([ti for ti in failed if ti.state == "failed"] or failed)[:_CAUSES]
 
         def causes_in(snapshot: Snapshot) -> list[Cause | None]:

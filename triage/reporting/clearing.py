@@ -1,16 +1,19 @@
 """The preview and the result of `triage clear`, as text and as JSON."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from triage.airflow.facts import TaskInstance, TaskInstanceKey
 from triage.airflow.links import Links
 from triage.clearing.decisions import ClearDecision
 from triage.clearing.plan import ClearPlan
+from triage.clearing.reach import Link
 from triage.clearing.result import ClearResult
+from triage.filing.confidentiality import Confidentiality
 from triage.grouping import grouped
+from triage.model import Message
 from triage.reporting.text import FILTERS
 from triage.settings import Settings
 from triage.templating import Templates, wording_in
@@ -27,12 +30,47 @@ class Branch:
     runs: list[list[TaskInstance]]  # Oldest first.
 
 
-def render_preview(plan: ClearPlan, title: str, settings: Settings) -> str:
+def without_secrets(result: ClearResult, confidentiality: Confidentiality) -> ClearResult:
+    """Leave out confidential DAGs, triage notes and log text, for a cluster's log."""
+
+    def is_public(key: TaskInstanceKey) -> bool:
+        return not (confidentiality.names_a_dag(key.dag_id) or confidentiality.hides_task(*key.task))
+
+    def public(instances: Iterable[TaskInstance]) -> list[TaskInstance]:
+        return [ti for ti in instances if is_public(ti.key)]
+
+    def sayable(messages: Iterable[Message]) -> tuple[Message, ...]:
+        return tuple(each for each in messages if not confidentiality.hides_message(each, None))
+
+    plan, wait, is_secret = result.plan, result.wait, confidentiality.names_a_dag
+    hidden = len(plan.to_clear) - len(public(plan.to_clear))
+    counted = (Message("clear.confidential", count=hidden),) if hidden else ()
+    plan = replace(
+        plan,
+        decisions={key: decision for key, decision in plan.decisions.items() if is_public(key)},
+        requeues=tuple(each for each in plan.requeues if not is_secret(each.holder.dag_id)),
+        consumers={dag_id: [] for dag_id in plan.consumers if not is_secret(dag_id)},
+        code={dag_id: code for dag_id, code in plan.code.items() if not is_secret(dag_id)},
+        warnings=(*counted, *sayable(plan.warnings)),
+        notes={},
+        undated_sensors=tuple(public(plan.undated_sensors)),
+    )
+    wait = wait and replace(
+        wait,
+        progress=wait.progress._replace(unfinished=public(wait.progress.unfinished)),
+        causes=tuple((ti, None) for ti, _ in wait.causes if is_public(ti.key)),
+        reasons=sayable(wait.reasons),
+    )
+    return replace(result, plan=plan, wait=wait)
+
+
+def render_preview(plan: ClearPlan, title: str, settings: Settings, *, is_by_name: bool) -> str:
     left_alone = grouped(plan.left_alone, lambda decision: (decision.why, _title(decision.blocker)))
     return _templates(settings).render(
         "clear_preview.txt.j2",
         plan=plan,
         title=title,
+        is_by_name=is_by_name,
         tree=list(_tree(plan)),
         notes=grouped(plan.notes, plan.notes.__getitem__),
         left_alone={
@@ -41,8 +79,10 @@ def render_preview(plan: ClearPlan, title: str, settings: Settings) -> str:
     )
 
 
-def render_result(result: ClearResult, links: Links, settings: Settings) -> str:
-    return _templates(settings).render("clear_result.txt.j2", result=result, links=links)
+def render_result(result: ClearResult, links: Links, settings: Settings, *, is_all_green: bool) -> str:
+    return _templates(settings).render(
+        "clear_result.txt.j2", result=result, links=links, is_all_green=is_all_green
+    )
 
 
 def result_json(result: ClearResult, settings: Settings) -> dict[str, Any]:
@@ -55,6 +95,9 @@ def result_json(result: ClearResult, settings: Settings) -> dict[str, Any]:
         "instances": [_json(ti) | {"cleared": ti.key in cleared} for ti in plan.to_clear],
         "left_alone": [_left_json(decision) for decision in plan.left_alone],
         "unresolved": [_json(ti) for ti in plan.undated_sensors],
+        "requeued": [run._asdict() for run in result.requeued],
+        "consumers": plan.consumers,
+        "versions": {dag_id: asdict(code) for dag_id, code in plan.code.items()},
         "warnings": list(map(say, plan.warnings)),
         "notes": plan.notes,
         "wait": wait
@@ -62,29 +105,39 @@ def result_json(result: ClearResult, settings: Settings) -> dict[str, Any]:
             "result": wait.how,
             "failed": [_json(ti) | {"cause": cause and asdict(cause)} for ti, cause in wait.causes],
             "unfinished": [_json(ti) for ti in wait.progress.unfinished],
+            "waits_for": list(map(say, wait.reasons)),
         },
-        "commented_on": result.commented_on,
+        "commented_on": next(iter(result.commented_on), None),
+        "bugs_commented_on": result.commented_on,
+        "news": list(map(say, result.news)),
+        "resume": plan.resume,
         "problems": list(map(say, result.problems)),
     }
 
 
+def _key_json(key: TaskInstanceKey) -> dict[str, Any]:
+    loop_pass = {"loop_pass": key.loop_pass.number} if key.loop_pass else {}
+    return key.run._asdict() | {"task_id": key.task_id, "map_index": key.map_index} | loop_pass
+
+
 def _json(instance: TaskInstance) -> dict[str, Any]:
-    return instance.key._asdict() | {"state": instance.state}
+    return _key_json(instance.key) | {"state": instance.state}
 
 
 def _left_json(decision: ClearDecision) -> dict[str, Any]:
-    blocker = decision.blocker._asdict() if decision.blocker else None
+    blocker = _key_json(decision.blocker) if decision.blocker else None
     return _json(decision.instance) | {"why": decision.why, "blocked_by": blocker}
 
 
 def _tree(plan: ClearPlan) -> Iterator[Branch]:
     by_dag = grouped(plan.to_clear, lambda ti: ti.key.dag_id)
-    # For ti instance, the nearest DAG upstream that is in the tree already.
-    above: dict[TaskInstanceKey, str | None] = {}
+    to_clear = {ti.key for ti in plan.to_clear}
+    # For each instance, the nearest DAG upstream that is in the tree already.
+    above: dict[Link, str | None] = {}
     parents: dict[str, str | None] = {}
     for key, upstream in plan.upstream.items():
         above[key] = next(filter(None, map(above.get, upstream)), None)
-        if plan.decisions[key].why == "clear":
+        if isinstance(key, TaskInstanceKey) and key in to_clear:
             parents.setdefault(key.dag_id, above[key])
             above[key] = key.dag_id
     children = grouped(sorted(parents), parents.__getitem__)
