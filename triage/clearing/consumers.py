@@ -34,6 +34,10 @@ def producers_to_spare(
         inputs = assets.inputs(deployment.dag(task.dag_id)) if task.dag_id in started else []
         return all_of(inputs, assets.producers)
 
-    guarded = [dag for dag, is_so in zip(started, for_each(started, must_not_run), strict=True) if is_so]
+    guarded = [
+        dag for dag, is_so in zip(started, for_each(started, must_not_run), strict=True) if is_so
+    ]
     cleared = {key.task for key, decision in decisions.items() if decision.why == "clear"}
-    return {task: dag for dag in guarded for task in walk([TaskKey(dag)], producers) if task in cleared}
+    return {
+        task: dag for dag in guarded for task in walk([TaskKey(dag)], producers) if task in cleared
+    }

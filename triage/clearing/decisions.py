@@ -146,7 +146,9 @@ class _Decider:
             self._red_parents[shared] = all_of([instance], needed_parents)
         needs = self._red_parents[shared]
         if instance.is_external_sensor and instance.try_number and step and not step.unconfirmed:
-            held_by = [h for n in step.held_by for h in (n.holders if isinstance(n, Junction) else [n])]
+            held_by = [
+                h for n in step.held_by for h in (n.holders if isinstance(n, Junction) else [n])
+            ]
             awaited = all_of([n for n in held_by if isinstance(n, RunKey)], deployment.in_run)
             awaited += filter(None, map(self.graph.instance, held_by))
             return needs + [ti for ti in awaited if ti.is_red]
@@ -155,7 +157,9 @@ class _Decider:
     def _sharing_needs(self, instance: TaskInstance) -> TaskInstanceKey:
         """Return a key that is the same for all the instances that need the same."""
         with suppress(Unreadable):
-            if not (instance.is_external_sensor or has_parents_of_its_own(self.deployment, instance)):
+            if not (
+                instance.is_external_sensor or has_parents_of_its_own(self.deployment, instance)
+            ):
                 return instance.key.unmapped
         return instance.key
 

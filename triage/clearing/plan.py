@@ -139,7 +139,10 @@ def make_plan(
 
 
 def _check_consumers(
-    deployment: Deployment, roots: set[TaskKey], spared: Mapping[TaskKey, str], request: ClearRequest
+    deployment: Deployment,
+    roots: set[TaskKey],
+    spared: Mapping[TaskKey, str],
+    request: ClearRequest,
 ) -> None:
     if not request.unattended and (task := min(roots & spared.keys(), default=None)):
         say = wording_in(deployment.settings.templates)

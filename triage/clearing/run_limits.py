@@ -22,7 +22,9 @@ class Requeue(NamedTuple):
     limit: int
 
 
-def requeues_for(deployment: Deployment, decisions: Decisions) -> tuple[list[Requeue], list[Message]]:
+def requeues_for(
+    deployment: Deployment, decisions: Decisions
+) -> tuple[list[Requeue], list[Message]]:
     """Return what keeps each DAG moving, and a refusal for each DAG where nothing can."""
     to_run = {key.run: d.instance for key, d in decisions.items() if d.will_run}
 
@@ -37,7 +39,10 @@ def requeues_for(deployment: Deployment, decisions: Decisions) -> tuple[list[Req
         is_backfill = first.key.run_id.startswith("backfill__")
         if len(running) < deployment.dag(dag_id).max_active_runs and not is_backfill:
             return
-        if not (run := deployment.run(first.run)) or not (slots := run_slots(deployment, run)).are_full:
+        if (
+            not (run := deployment.run(first.run))
+            or not (slots := run_slots(deployment, run)).are_full
+        ):
             return
         if not all(for_each(slots.running, lambda holder: waits_for_earlier(holder, run))):
             return
@@ -54,14 +59,18 @@ def requeues_for(deployment: Deployment, decisions: Decisions) -> tuple[list[Req
     def waits_for_earlier(holder: DagRun, run: DagRun) -> bool:
         if holder.logical_date <= run.logical_date:
             return False
-        unfinished = {ti.key.task_id: ti for ti in deployment.in_run(holder.key) if ti.is_unfinished}
+        unfinished = {
+            ti.key.task_id: ti for ti in deployment.in_run(holder.key) if ti.is_unfinished
+        }
         if any(ti.is_external_sensor and ti.key in decisions for ti in unfinished.values()):
             return True
         unstarted = (ti for ti in unfinished.values() if ti.state is None)
         return bool(all_of(unstarted, lambda ti: unmet_past(deployment, ti)))
 
     found = all_of(grouped(to_run.values(), lambda ti: ti.key.dag_id).values(), of_dag)
-    return [f for f in found if isinstance(f, Requeue)], [f for f in found if isinstance(f, Message)]
+    return [f for f in found if isinstance(f, Requeue)], [
+        f for f in found if isinstance(f, Message)
+    ]
 
 
 def slot_warnings(
@@ -72,7 +81,9 @@ def slot_warnings(
     max_runs: int | None,
 ) -> Iterator[Message]:
     root_dags = {ti.key.dag_id for ti in roots}
-    for dag_id, runs in grouped(dict.fromkeys(ti.run for ti in cleared), lambda r: r.dag_id).items():
+    for dag_id, runs in grouped(
+        dict.fromkeys(ti.run for ti in cleared), lambda r: r.dag_id
+    ).items():
         dag, found = deployment.dag(dag_id), details.get(dag_id)
         at_once = runs[:max_runs] if dag_id in root_dags else runs
         count = len({*at_once, *(run.key for run in deployment.open_runs.get(dag_id, ()))})

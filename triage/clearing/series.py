@@ -74,7 +74,11 @@ def _unbroken_series(
     failed = sorted(failed, key=lambda ti: ti.logical_date)
     history = deployment.ask(TaskHistory(*task, failed[0].logical_date))
     # A run that somebody has cleared since was a failure too, and so ends no series.
-    passed = {ti.logical_date for ti in history if ti.state == "success" and not was_cleared(deployment, ti)}
+    passed = {
+        ti.logical_date
+        for ti in history
+        if ti.state == "success" and not was_cleared(deployment, ti)
+    }
     dates = sorted(passed - {ti.logical_date for ti in failed})
     return list(grouped(failed, lambda ti: bisect(dates, ti.logical_date)).values())
 

@@ -56,7 +56,8 @@ def choose(diagnosed: AllRoots, wanted: Wanted) -> Choice:
     others = [
         (node, root)
         for node, root in diagnosed.roots.items()
-        if root.subject not in taken or (isinstance(node, Cleared) and root.subject not in chooser.choice.failed_again)
+        if root.subject not in taken
+        or (isinstance(node, Cleared) and root.subject not in chooser.choice.failed_again)
     ]
     starts += all_of(others, lambda other: chooser.for_root(*other))
     choice = chooser.choice
@@ -84,22 +85,32 @@ class _Chooser:
             choice.news.append(Message("clear.too_soon", bug=fix.bug, at=deployed))
             return []
         found = broken_starts(self.diagnosed, subject)
-        broken = [ti for ti, why in found if why == "broken" and self._is_due(ti, fix.since[subject])]
+        broken = [
+            ti for ti, why in found if why == "broken" and self._is_due(ti, fix.since[subject])
+        ]
         ended = [ti for ti in broken if not ti.is_unfinished]
         began = [(ti, ti.start_date or ti.changed) for ti in ended]
-        if any(at > deployed or (ti.changed > fix.at and was_cleared(deployment, ti)) for ti, at in began):
+        if any(
+            at > deployed or (ti.changed > fix.at and was_cleared(deployment, ti))
+            for ti, at in began
+        ):
             choice.failed_again[subject] = fix.bug
             choice.news.append(Message("clear.fix_failed", bug=fix.bug))
             return []
         under_way = self._under_way(subject, fix.since[subject])
         tried = {ti.key for ti in under_way}
-        untried = sorted((ti for ti in broken if ti.key not in tried), key=lambda ti: ti.logical_date)
+        untried = sorted(
+            (ti for ti in broken if ti.key not in tried), key=lambda ti: ti.logical_date
+        )
         runs = list(grouped(untried, lambda ti: ti.run).values())
         passed = self._passed_since(fix, subject, {ti.logical_date for ti in (*broken, *under_way)})
         if passed is None:
             choice.notes[subject] = Message("clear.note_trial")
             trial = [] if under_way or not runs else runs[0]
-            return [*(Start(ti, "on_trial") for ti in under_way), *(Start(ti, "trial") for ti in trial)]
+            return [
+                *(Start(ti, "on_trial") for ti in under_way),
+                *(Start(ti, "trial") for ti in trial),
+            ]
         choice.notes[subject] = Message("clear.note_fix_works")
         if most := self.wanted.max_runs:
             del runs[max(0, most - len({ti.run for ti in under_way})) :]
@@ -116,15 +127,21 @@ class _Chooser:
         if instance.logical_date < since or (root and not _is_plain(root)):
             return False
         policy = deployment.policy(*key.task, run_type_of(key.run_id))
-        is_superseded = policy.latest_only and deployment.later_success(key.task, instance.logical_date)
+        is_superseded = policy.latest_only and deployment.later_success(
+            key.task, instance.logical_date
+        )
         return not (policy.mute or policy.needs_force or is_superseded)
 
     def _under_way(self, subject: Subject, since: datetime) -> list[TaskInstance]:
         """Return the subject's instances that have been cleared, and have not ended yet."""
         deployment, task_ids = self.deployment, [subject.task_id] if subject.task_id else None
-        runs = [run for run in deployment.open_runs.get(subject.name, ()) if run.logical_date >= since]
+        runs = [
+            run for run in deployment.open_runs.get(subject.name, ()) if run.logical_date >= since
+        ]
         found = for_each(runs, lambda run: deployment.in_run(run.key, task_ids))
-        return [ti for some in found for ti in some if ti.is_unfinished and _is_rerun(deployment, ti)]
+        return [
+            ti for some in found for ti in some if ti.is_unfinished and _is_rerun(deployment, ti)
+        ]
 
     def _passed_since(
         self, fix: Fix, subject: Subject, unproven: set[datetime]
@@ -139,7 +156,9 @@ class _Chooser:
         ]
         if not subject.task_id:
             return [] if passed else None
-        return [ti for ti in passed if isinstance(ti, TaskInstance) and was_cleared(deployment, ti)] or None
+        return [
+            ti for ti in passed if isinstance(ti, TaskInstance) and was_cleared(deployment, ti)
+        ] or None
 
     def for_root(self, node: Node, root: Root) -> Iterator[Start]:
         """Yield a root that no FIXED bug speaks for, if it needs no fix."""
@@ -157,7 +176,9 @@ class _Chooser:
         if not _may_touch(deployment, *task, run_type_of(instance.key.run_id)):
             return
         if may_pass:
-            is_new = instance.changed >= deployment.window_start and not was_cleared(deployment, instance)
+            is_new = instance.changed >= deployment.window_start and not was_cleared(
+                deployment, instance
+            )
             if is_new and self._was_transient(instance):
                 self.choice.notes[root.subject] = Message("clear.note_transient")
                 yield Start(instance, "trial")

@@ -39,7 +39,9 @@ def code_to_run(
         has_failed = bool(run and commit and latest.is_red and commit == run.commit)
         yield (
             latest.key.dag_id,
-            CodeToRun(number=version.number, commit=commit, has_failed=has_failed, is_pinned=is_pinned),
+            CodeToRun(
+                number=version.number, commit=commit, has_failed=has_failed, is_pinned=is_pinned
+            ),
         )
 
     return dict(all_of(grouped(roots, lambda ti: ti.key.dag_id).values(), of_dag))

@@ -39,7 +39,9 @@ def _reasons(deployment: Deployment, instances: list[TaskInstance]) -> Iterator[
     for ti in sorted(by_task.values(), key=lambda ti: not ti.state):
         task = ti.key.task
         if ti.state == "scheduled" and (slots := slots_ahead(deployment, ti)):
-            yield Message("clear.waits_for_task_slot", task=task, limit=slots.limit, name=slots.name)
+            yield Message(
+                "clear.waits_for_task_slot", task=task, limit=slots.limit, name=slots.name
+            )
         elif ti.state:
             target = str(ti.target) if ti.target else None
             yield Message("clear.waits_in_state", task=task, state=ti.state, target=target)

@@ -57,7 +57,9 @@ def clear_and_wait(
     later = plan.below(ti.key for ti in plan.to_clear if ti.key.dag_id not in root_dags)
     to_run = [key for key, decision in plan.decisions.items() if decision.will_run]
     first = [key for key in to_run if key not in later and key.dag_id in root_dags]
-    roots = {key.unmapped for key in plan.starts if plan.decisions[key].will_run and key not in later}
+    roots = {
+        key.unmapped for key in plan.starts if plan.decisions[key].will_run and key not in later
+    }
 
     if stopped := _clear_roots(plan, first, clearer, watcher):
         return watcher.result(stopped, is_cut_short=True)
@@ -186,7 +188,9 @@ class _Watcher:
             how: Literal["green", "timed_out"] = "green" if is_over else "timed_out"
             return WaitResult(how=how, progress=progress, reasons=tuple(reasons))
         position = {key.unmapped: number for number, key in enumerate(self._plan.decisions)}
-        failed = sorted(progress.failed, key=lambda ti: position.get(ti.key.unmapped, len(position)))
+        failed = sorted(
+            progress.failed, key=lambda ti: position.get(ti.key.unmapped, len(position))
+        )
         first = ([ti for ti in failed if ti.state == "failed"] or failed)[:_CAUSES]
 
         def causes_in(snapshot: Snapshot) -> list[Cause | None]:

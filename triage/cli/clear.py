@@ -22,7 +22,13 @@ from triage.durations import parse_duration
 from triage.errors import LimitError, ServerError, TriageError, UsageError
 from triage.filing.watching import TIME_TO_DEPLOY
 from triage.model import Message
-from triage.reporting.clearing import extent, render_preview, render_result, result_json, without_secrets
+from triage.reporting.clearing import (
+    extent,
+    render_preview,
+    render_result,
+    result_json,
+    without_secrets,
+)
 from triage.reporting.selection import Selection
 from triage.settings import Settings
 from triage.settings.sources import require
@@ -66,7 +72,9 @@ def clear(
     ] = None,
     deploy_time: Annotated[
         str | None,
-        typer.Option(metavar="DURATION", help="How long --fixed gives a fix to arrive. [default: 1h]"),
+        typer.Option(
+            metavar="DURATION", help="How long --fixed gives a fix to arrive. [default: 1h]"
+        ),
     ] = None,
     run: Annotated[
         list[str] | None,
@@ -153,7 +161,9 @@ def clear(
     with ExitStack() as stack, console.on_sigterm():
         try:
             with console.progress("Connecting"):
-                tracker = _tracker(settings, by_bug=bool(bug), fixed=fixed, writes=unattended and not dry_run)
+                tracker = _tracker(
+                    settings, by_bug=bool(bug), fixed=fixed, writes=unattended and not dry_run
+                )
                 shared: dict[str, Any] = {
                     "tracker": stack.enter_context(tracker),
                     "airflow": stack.enter_context(connect(settings)),
@@ -252,7 +262,9 @@ class _Dialogue:
             console.emit(result_json(result, settings))
         elif plan.writes or result.news or result.commented_on or (result.wait and plan.left_alone):
             shown_result, is_green = self._shown(result, job), result.is_all_green
-            self._emit(render_result(shown_result, airflow.links, settings, is_all_green=is_green), job)
+            self._emit(
+                render_result(shown_result, airflow.links, settings, is_all_green=is_green), job
+            )
         if cannot_ask:
             raise UsageError("there is no terminal to ask on; give --yes to clear, or --dry-run")
         return result

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from getpass import getuser
 
 from triage import filing
 from triage.airflow.clearing import abilities_of
 from triage.airflow.client import Airflow
-from triage.airflow.facts import RunKey, TaskInstance
+from triage.airflow.facts import RunKey
 from triage.bugzilla import Bugzilla
 from triage.clearing.plan import ClearPlan, make_plan
 from triage.clearing.request import LATEST, ClearRequest
@@ -23,7 +23,7 @@ from triage.filing.confidentiality import Confidentiality
 from triage.model import Message, RecordedRuns, Subject
 from triage.reporting.bugs import BugWording
 from triage.settings import Settings
-from triage.snapshot.deployment import LONGEST_INTERVAL, Deployment
+from triage.snapshot.deployment import Deployment
 from triage.snapshot.fetcher import Fetcher
 from triage.snapshot.names import find_run, find_task, other_host
 from triage.snapshot.snapshot import for_each
@@ -53,10 +53,16 @@ class ClearJob:
 
     def _diagnose(self, fetcher: Fetcher, recorded: Sequence[RecordedRuns]) -> AllRoots:
         self.airflow.http.restart_deadline()
-        return fetcher.evaluate(lambda seen: find_all_roots(Deployment(seen, self.settings, recorded)))
+        return fetcher.evaluate(
+            lambda seen: find_all_roots(Deployment(seen, self.settings, recorded))
+        )
 
     def _plan_for(
-        self, fetcher: Fetcher, diagnosed: AllRoots, request: ClearRequest, warnings: Sequence[Message] = ()
+        self,
+        fetcher: Fetcher,
+        diagnosed: AllRoots,
+        request: ClearRequest,
+        warnings: Sequence[Message] = (),
     ) -> ClearPlan:
         starts, passed_over = fetcher.evaluate(lambda _: starts_of(diagnosed, request))
         abilities, said = abilities_of(self.airflow), [*warnings, *passed_over]
@@ -70,18 +76,24 @@ class ClearJob:
         warnings: Sequence[Message] = (),
     ) -> ClearPlan:
         deployment = Deployment(fetcher.snapshot, self.settings)
-        found = fetcher.evaluate(lambda _: for_each(subjects, lambda s: older_runs(deployment, s, recorded)))
+        found = fetcher.evaluate(
+            lambda _: for_each(subjects, lambda s: older_runs(deployment, s, recorded))
+        )
         diagnosed = self._diagnose(fetcher, [*recorded, *(r for runs, _ in found for r in runs)])
         request = replace(self.request, subjects=tuple(subjects))
-        return self._plan_for(fetcher, diagnosed, request, [*warnings, *(w for _, ws in found for w in ws)])
+        return self._plan_for(
+            fetcher, diagnosed, request, [*warnings, *(w for _, ws in found for w in ws)]
+        )
 
     def _learn_secrets(self, fetcher: Fetcher, diagnosed: AllRoots, plan: ClearPlan) -> None:
         graph, deployment = diagnosed.graph, diagnosed.graph.deployment
         keys = [*plan.decisions, *(ti.key for ti in plan.undated_sensors)]
         dag_ids = {key.dag_id for key in keys}
         hidden = fetcher.evaluate(
-            lambda _: confidential_dags(graph, deployment.recorded_runs)
-            | {dag_id for dag_id in dag_ids if is_confidential_dag(deployment, dag_id)}
+            lambda _: (
+                confidential_dags(graph, deployment.recorded_runs)
+                | {dag_id for dag_id in dag_ids if is_confidential_dag(deployment, dag_id)}
+            )
         )
         tasks = fetcher.evaluate(lambda _: confidential_tasks(graph, keys))
         public = {key.task_id for key in keys if key.dag_id not in hidden and key.task not in tasks}
@@ -94,7 +106,9 @@ class ClearJob:
         assert self.tracker
         settings, wording = self.settings, BugWording(self.settings)
         try:
-            told = filing.comment_cleared(self.tracker, bug, cleared, self.confidentiality, settings, wording)
+            told = filing.comment_cleared(
+                self.tracker, bug, cleared, self.confidentiality, settings, wording
+            )
         except TriageError as error:
             return result.with_error(Message("clear.no_comment", bug=bug, error=str(error)))
         return replace(result, commented_on=(*result.commented_on, bug)) if told else result
@@ -112,12 +126,18 @@ class TaskJob(ClearJob):
         fetcher, request, warnings = self._fetcher(), self.request, []
         if host := other_host(self.dag, self.airflow.links):
             if not self.asks_first:
-                raise UsageError(f"that link is to {host}, which is not this Airflow; leave out --yes, or name the DAG and the task")
+                raise UsageError(
+                    f"that link is to {host}, which is not this Airflow; leave out --yes, or name the DAG and the task"
+                )
             warnings.append(Message("clear.other_host", host=host))
-        subject = Subject("task", *fetcher.evaluate(lambda seen: find_task(seen, self.dag, self.task)))
+        subject = Subject(
+            "task", *fetcher.evaluate(lambda seen: find_task(seen, self.dag, self.task))
+        )
         self.title, request = subject.title, replace(request, subjects=(subject,))
         if request.chosen:
-            return ClearResult(plan=self._plan_for(fetcher, self._diagnose(fetcher, ()), request, warnings))
+            return ClearResult(
+                plan=self._plan_for(fetcher, self._diagnose(fetcher, ()), request, warnings)
+            )
         if linked := self._linked_run(fetcher, subject):
             diagnosed, request = self._diagnose(fetcher, linked), replace(request, recorded=linked)
             return ClearResult(plan=self._plan_for(fetcher, diagnosed, request, warnings))
@@ -151,7 +171,9 @@ class IncidentJob(ClearJob):
 
     def plan(self) -> ClearResult:
         fetcher, self.title = self._fetcher(), f"Incident {self.incident}"
-        members = fetcher.evaluate(lambda seen: incident_members(seen, self.settings, self.incident))
+        members = fetcher.evaluate(
+            lambda seen: incident_members(seen, self.settings, self.incident)
+        )
         return ClearResult(plan=self._plan_whole_series(fetcher, members))
 
 
@@ -170,7 +192,9 @@ class BugJob(ClearJob):
         recorded = [runs for of_bug in self._recorded.values() for runs in of_bug]
         window = fetcher.snapshot.now - self.settings.lookback
         # A bug hears of further failures only once a week, so its record is no end.
-        diagnosed = self._diagnose(fetcher, [replace(r, last=max(r.last, window)) for r in recorded])
+        diagnosed = self._diagnose(
+            fetcher, [replace(r, last=max(r.last, window)) for r in recorded]
+        )
         request = replace(
             self.request,
             subjects=tuple(dict.fromkeys(runs.subject for runs in recorded)),
@@ -186,7 +210,9 @@ class BugJob(ClearJob):
         by, ending = self.settings.airflow.username or _user(), how_it_ended(result)
         for bug, recorded in self._recorded.items():
             if instances := cleared_for(result, [runs.subject for runs in recorded]):
-                result = self._comment(result, bug, Cleared(instances=instances, by=by, notes=[ending]))
+                result = self._comment(
+                    result, bug, Cleared(instances=instances, by=by, notes=[ending])
+                )
         return result
 
 

@@ -49,7 +49,9 @@ class UnattendedJob(ClearJob):
         fixes = self._fixes()
         live = {s for bug in self._bugs.values() if bug.bug.is_open for s in bug.outstanding}
         live.update(subject for fix in fixes for subject in fix.since)
-        recorded = [r for r in (self._known.recorded_runs if self._known else ()) if r.subject in live]
+        recorded = [
+            r for r in (self._known.recorded_runs if self._known else ()) if r.subject in live
+        ]
         fetcher = self._fetcher()
         dags = fetcher.evaluate(lambda seen: seen.ask(AllDags()))
         # Until it is known which DAGs are confidential, any may be.
@@ -69,7 +71,9 @@ class UnattendedJob(ClearJob):
         self._censor(self.confidentiality)
         return ClearResult(plan=plan, news=tuple(self._choice.news), errors=tuple(refusals))
 
-    def _plan_what_can_move(self, fetcher: Fetcher, diagnosed: AllRoots) -> tuple[ClearPlan, list[Message]]:
+    def _plan_what_can_move(
+        self, fetcher: Fetcher, diagnosed: AllRoots
+    ) -> tuple[ClearPlan, list[Message]]:
         """A DAG that a clear would wedge is left out, so that it holds up no other."""
         starts, request, abilities = self._choice.starts, self.request, abilities_of(self.airflow)
         plan = fetcher.evaluate(lambda _: make_plan(diagnosed, starts, request, abilities))
@@ -89,7 +93,12 @@ class UnattendedJob(ClearJob):
         for bug in self._known.fixed if self._known and self.fixed else ():
             assert self._known and bug.fixed_at
             subjects = (s for s in self._known.watched[bug.id] if s.scope in WITH_RUNS)
-            entries = (e for s in subjects if s in bug.outstanding for e in bug.outstanding[s].since_recovery)
+            entries = (
+                e
+                for s in subjects
+                if s in bug.outstanding
+                for e in bug.outstanding[s].since_recovery
+            )
             since = {runs.subject: runs.first for runs in runs_recorded_by(entries)}
             if since and not is_finished(bug):
                 fixes.append(Fix(bug=bug.id, at=bug.fixed_at, since=since))
@@ -107,11 +116,15 @@ class UnattendedJob(ClearJob):
             if bug_id and (instances := cleared_for(result, subjects)):
                 notes = [*dict.fromkeys(choice.notes[subject] for subject in subjects)]
                 notes += [] if ending.name == "ended_unseen" else [ending]
-                cleared = Cleared(instances=instances, notes=notes, fixed_at=self._bugs[bug_id].fixed_at)
+                cleared = Cleared(
+                    instances=instances, notes=notes, fixed_at=self._bugs[bug_id].fixed_at
+                )
                 result = self._comment(result, bug_id, cleared)
         for fix in self._fixes():
             if was_tried(self._bugs[fix.bug]) and self._is_green(fix, result):
-                done = Cleared(notes=[Message("clear.note_done")], fixed_at=fix.at, is_finished=True)
+                done = Cleared(
+                    notes=[Message("clear.note_done")], fixed_at=fix.at, is_finished=True
+                )
                 result = self._comment(result, fix.bug, done)
         return self._reopen(result) if choice.failed_again else result
 
@@ -132,16 +145,25 @@ class UnattendedJob(ClearJob):
         """Do for the fixes that failed what the next `triage run` would do."""
         assert self.tracker and self._known
         known, failed, wording = self._known, self._choice.failed_again, BugWording(self.settings)
-        diagnosis = self._fetcher().evaluate(lambda seen: diagnose(seen, self.settings, known.recorded_runs))
+        diagnosis = self._fetcher().evaluate(
+            lambda seen: diagnose(seen, self.settings, known.recorded_runs)
+        )
         self._censor(Confidentiality.of(diagnosis, self.settings))
         dag_ids = {subject.name for subject in failed}
         plan = filing.read_and_plan(
-            self.tracker, diagnosis, known, self.settings, wording, lambda dag_id, _: dag_id in dag_ids
+            self.tracker,
+            diagnosis,
+            known,
+            self.settings,
+            wording,
+            lambda dag_id, _: dag_id in dag_ids,
         )
         about = tuple(w for w in plan.writes if any(e.subject in failed for e in w.record.entries))
         done = filing.apply_plan(replace(plan, writes=about), self.tracker, wording)
         news = (
-            Message("clear.reopened", bug=write.known.id) if write.known else Message("clear.filed_anew")
+            Message("clear.reopened", bug=write.known.id)
+            if write.known
+            else Message("clear.filed_anew")
             for write in done.writes
         )
         return replace(result, news=(*result.news, *news), errors=(*result.errors, *done.problems))

@@ -94,7 +94,12 @@ def comment_cleared(
         if bugzilla.may_be_stale(known.bug, datetime.now(UTC)):
             raise ServerError(f"bug {bug_id} has just changed, and may already have this comment")
         return known, wording.cleared(
-            instances, record, hiding, by=cleared.by, notes=cleared.notes, is_bmo=bugzilla.api.is_bmo
+            instances,
+            record,
+            hiding,
+            by=cleared.by,
+            notes=cleared.notes,
+            is_bmo=bugzilla.api.is_bmo,
         )
 
     if not (comment := comment_to_make()):

@@ -34,7 +34,9 @@ def without_secrets(result: ClearResult, confidentiality: Confidentiality) -> Cl
     """Leave out confidential DAGs, triage notes and log text, for a cluster's log."""
 
     def is_public(key: TaskInstanceKey) -> bool:
-        return not (confidentiality.names_a_dag(key.dag_id) or confidentiality.hides_task(*key.task))
+        return not (
+            confidentiality.names_a_dag(key.dag_id) or confidentiality.hides_task(*key.task)
+        )
 
     def public(instances: Iterable[TaskInstance]) -> list[TaskInstance]:
         return [ti for ti in instances if is_public(ti.key)]
@@ -79,7 +81,9 @@ def render_preview(plan: ClearPlan, title: str, settings: Settings, *, is_by_nam
     )
 
 
-def render_result(result: ClearResult, links: Links, settings: Settings, *, is_all_green: bool) -> str:
+def render_result(
+    result: ClearResult, links: Links, settings: Settings, *, is_all_green: bool
+) -> str:
     return _templates(settings).render(
         "clear_result.txt.j2", result=result, links=links, is_all_green=is_all_green
     )
