@@ -12,10 +12,11 @@ spec:
   failedJobsHistoryLimit: 3
   jobTemplate:
     spec:
-      # Three times the `deadline` setting, and five minutes to start and to report.
+      # Three times the `deadline` setting, and five minutes to start and to report. It covers
+      # all the tries.
       activeDeadlineSeconds: 3900
-      # `triage` retries its own requests, and a rerun would only repeat a wrong password.
-      backoffLimit: 0
+      # Exit status 1 may pass. Four more tries outlast a two-minute restart of Airflow.
+      backoffLimit: 4
       podFailurePolicy:
         rules:
           # An evicted pod is replaced. Running twice files nothing twice.
@@ -23,6 +24,12 @@ spec:
             onPodConditions:
               - type: DisruptionTarget
                 status: "True"
+          # Exit status 2 will not pass, and retrying a wrong password could lock the account.
+          - action: FailJob
+            onExitCodes:
+              containerName: triage
+              operator: In
+              values: [2]
       template:
         spec:
           restartPolicy: Never

@@ -80,7 +80,7 @@ def test_a_backfill_clears_exactly_what_depends_on_the_run(world, clear, clearin
 def test_an_outage_costs_a_few_requests_more_than_the_report(
     world, clear, clearing, airflow, triage
 ):
-    """One for each DAG's notes, and one to clear each run. The preview fits 80 columns."""
+    """One for each DAG's notes, and a look and a write for each run. The preview fits 80 columns."""
     ((root, blocked),) = day_named(generate(0, 0.25), "outage", 0).roots.items()
     dags = {root.dag_id, *(each.dag_id for each in blocked)}
     world.breaks(".".join(root))
@@ -94,7 +94,7 @@ def test_an_outage_costs_a_few_requests_more_than_the_report(
 
     assert (result.status, not_green(world)) == (0, set())
     assert len(clearing.writes) == len(dags)
-    assert len(airflow.requests) - for_report <= for_report + 2 * len(dags) + 2
+    assert len(airflow.requests) - for_report <= for_report + 3 * len(dags) + 2
     assert max(map(len, result.out.splitlines())) <= 80
 
 

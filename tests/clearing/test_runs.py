@@ -89,7 +89,8 @@ def test_a_latest_only_dag_gets_its_latest_run(world, clear, clearing):
     first, second = clear("sync copy --yes"), clear("sync copy --yes")
 
     assert clearing.cleared == world.find("sync.copy")[-1:]
-    assert "also broken in 1 other run, but only its latest run counts" in words(first.out)
+    assert "also broken in 1 other run" in words(first.out)
+    assert "Only its latest run counts" in words(first.out)
     assert "Nothing to clear" in second.out
 
 

@@ -106,7 +106,7 @@ def test_one_bug_one_clear_and_all_is_green(broken, site):
     broken.fix()
     assert "All green" in run_triage(broken, f"clear --bug {bug.id} --yes --wait", env)
     assert chain_states(broken) == {"success"}
-    assert "has cleared 8 task instances" in bug.comments[-1].text
+    assert "to clear 8 task instances" in bug.comments[-1].text
     if broken.git_bundle:
         ran = version_of(broken, f"/dags/ingest/dagRuns/{broken.run_id(1)}")
         assert ran == version_of(broken, "/dags/ingest")

@@ -71,6 +71,26 @@ def test_the_same_pod_is_refused_if_it_may_gain_privileges(kubectl):
     assert 'violates PodSecurity "restricted' in result.stderr
 
 
+@pytest.mark.parametrize("name", ["triage", "triage-clear"])
+def test_the_optional_parts_are_admitted(kubectl, tmp_path, name):
+    """The second CronJob has an account of its own, and the first can fetch a token."""
+    shutil.copytree(CHECKOUT / "k8s", tmp_path / "k8s")
+    overlay, example = tmp_path / "k8s/overlays/token", tmp_path / EXAMPLE / "kustomization.yaml"
+    shutil.copy(CHECKOUT / "docs/examples/get_token.py", overlay)
+    example.write_text(example.read_text().replace("# components:\n#", "components:\n"))
+    apply = ("apply", "--kustomize", overlay, "--dry-run=server", "--warnings-as-errors")
+
+    items = json.loads(succeeded(kubectl(*apply, "--output=json")))["items"]
+
+    by_name = {(each["kind"], each["metadata"]["name"]): each for each in items}
+    spec = by_name["CronJob", name]["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+    volumes = {volume["name"]: volume for volume in spec["volumes"]}
+    settings = by_name["ConfigMap", volumes["settings"]["configMap"]["name"]]
+    assert set(settings["data"]) == {"triage.yaml", "get_token.py"}
+    assert spec["containers"][0]["image"] == "registry.example.com/triage:0.1.0"
+    assert (volumes["secrets"]["secret"]["secretName"], "oauth" in volumes) == (name, name == "triage")
+
+
 def test_the_cronjob_files_the_bugs_as_a_user_who_is_not_root(kubectl, tmp_path):
     """With the steps of the how-to: edit the overlay's settings, apply it, make the Secret."""
     site = StandIn("bmo")

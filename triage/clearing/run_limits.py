@@ -1,4 +1,4 @@
-"""What `max_active_runs` does to a clear. A cleared run is queued, and needs a slot like any other."""
+"""What `max_active_runs` does to a clear. A cleared run is queued, and needs a free slot."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple

@@ -127,7 +127,8 @@ class TaskJob(ClearJob):
         if host := other_host(self.dag, self.airflow.links):
             if not self.asks_first:
                 raise UsageError(
-                    f"that link is to {host}, which is not this Airflow; leave out --yes, or name the DAG and the task"
+                    f"that link is to {host}, which is not this Airflow; "
+                    "leave out --yes, or name the DAG and the task"
                 )
             warnings.append(Message("clear.other_host", host=host))
         subject = Subject(

@@ -7,6 +7,10 @@ resources:
   - ../../base
   - namespace.yaml
 
+# To clear after fixes with nobody at the keyboard, see docs/how-to/clear-unattended.md.
+# components:
+#   - ../../clear
+
 images:
   - name: triage
     newName: registry.example.com/triage
