@@ -135,8 +135,8 @@ def test_a_run_that_only_a_bug_remembers_is_cleared(world, clear, triage, standi
 
 
 @only_on_3
-def test_a_bug_gets_what_it_records_cleared_and_one_comment(world, clear, triage, standin):
-    """A failure since is only mentioned, and a confidential DAG is not named in a public bug."""
+def test_a_bug_gets_all_its_red_runs_cleared_and_one_comment(world, clear, triage, standin):
+    """A failure that it has not heard of is cleared too, and a confidential DAG is not named in a public bug."""
     story(world).dag("private_pay").sensor("wait", "ingest.load")
     world.breaks("ingest.load")
     world.play(days_ago=2)
@@ -147,13 +147,9 @@ def test_a_bug_gets_what_it_records_cleared_and_one_comment(world, clear, triage
     result = clear(f"--bug {bug.id} --yes")
     clear(f"--bug {bug.id} --yes")
 
-    assert [each.state for each in world.find("dashboard.refresh")] == [
-        "success",
-        "upstream_failed",
-    ]
-    assert "1 other run, but the bug does not record that" in words(result.out)
+    assert (result.status, not_green(world)) == (0, set())
     (comment,) = bug.comments[1:]
-    assert "cleared 9 task instances" in comment.text
+    assert "to clear 18 task instances" in comment.text
     assert "private_pay" not in comment.text
 
 

@@ -45,7 +45,9 @@ def tries(server):
 
 def test_one_index_of_a_mapped_group(server):
     """Airflow 3 takes that index alone. Airflow 2 cannot, and the preview says so."""
-    plan = json.loads(succeeded(server.triage("clear", "tills.shop.pull", "--dry-run", "--format", "json")))
+    plan = json.loads(
+        succeeded(server.triage("clear", "tills.shop.pull", "--dry-run", "--format", "json"))
+    )
 
     other = {("shop.push", 1)} if server.major == 2 else set()
     shown = {(each["task_id"], each["map_index"]) for each in plan["instances"]}

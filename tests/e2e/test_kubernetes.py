@@ -88,7 +88,10 @@ def test_the_optional_parts_are_admitted(kubectl, tmp_path, name):
     settings = by_name["ConfigMap", volumes["settings"]["configMap"]["name"]]
     assert set(settings["data"]) == {"triage.yaml", "get_token.py"}
     assert spec["containers"][0]["image"] == "registry.example.com/triage:0.1.0"
-    assert (volumes["secrets"]["secret"]["secretName"], "oauth" in volumes) == (name, name == "triage")
+    assert (volumes["secrets"]["secret"]["secretName"], "oauth" in volumes) == (
+        name,
+        name == "triage",
+    )
 
 
 def test_the_cronjob_files_the_bugs_as_a_user_who_is_not_root(kubectl, tmp_path):

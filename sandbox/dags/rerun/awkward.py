@@ -43,7 +43,13 @@ with daily("tills", owner="bo@example.com"):
     shop.expand(name=["north", "south"])
 
 # While an old run is open, this DAG gets no new one.
-with DAG("yearly", schedule="@yearly", start_date=DAY - timedelta(days=800), catchup=False, max_active_runs=1):
+with DAG(
+    "yearly",
+    schedule="@yearly",
+    start_date=DAY - timedelta(days=800),
+    catchup=False,
+    max_active_runs=1,
+):
     work("count")
 
 
