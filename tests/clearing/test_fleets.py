@@ -80,7 +80,7 @@ def test_a_backfill_clears_exactly_what_depends_on_the_run(world, clear, clearin
 def test_an_outage_costs_a_few_requests_more_than_the_report(
     world, clear, clearing, airflow, triage
 ):
-    """One for each DAG's notes, and a look and a write for each run. The preview fits 80 columns."""
+    """One for each DAG's notes, and two for each run. The preview fits 80 columns."""
     ((root, blocked),) = day_named(generate(0, 0.25), "outage", 0).roots.items()
     dags = {root.dag_id, *(each.dag_id for each in blocked)}
     world.breaks(".".join(root))

@@ -136,7 +136,7 @@ def test_a_run_that_only_a_bug_remembers_is_cleared(world, clear, triage, standi
 
 @only_on_3
 def test_a_bug_gets_all_its_red_runs_cleared_and_one_comment(world, clear, triage, standin):
-    """A failure that it has not heard of is cleared too, and a confidential DAG is not named in a public bug."""
+    """So is a failure that it has not heard of. A public bug names no confidential DAG."""
     story(world).dag("private_pay").sensor("wait", "ingest.load")
     world.breaks("ingest.load")
     world.play(days_ago=2)
