@@ -127,7 +127,8 @@ def test_the_viewer_role_is_enough(stuck, command, real):
     result = command("report", "--format", "json", **login)
 
     assert result.returncode == 0
-    assert set(differences(findings(result))) == ({(None, None)} if real.major == 3 else set())
+    is_hidden = tuple(map(int, real.version.split(".")[:2])) >= (3, 4)
+    assert set(differences(findings(result))) == ({(None, None)} if is_hidden else set())
 
 
 def test_one_request_in_ten_failing_changes_no_finding_and_no_bug(stuck, command, real, site):
