@@ -6,6 +6,7 @@
 
 # airflow:
 #   url: https://airflow.example.com
+#   name: production                  # Each Airflow needs its own.
 #   username: triage                  # With TRIAGE_AIRFLOW__PASSWORD.
 
 # bugzilla:
@@ -14,7 +15,11 @@
 #   product: Data Platform
 #   component: Pipelines
 #   confidential_group: data-secure
+#   groups: data-team                 # Restricted bugs quote their logs.
+#   fields: {priority: P3}            # And any field that is mandatory.
 
+# publish_logs: true                  # Public bugs quote their logs too.
+# help_url: https://wiki.example.com/airflow-triage
 # stuck_after: 6h
 
 # owners:                             # Airflow owners that are not an account.
@@ -24,3 +29,4 @@
 #   - {dag: "scratch_*", mute: true}
 #   - {dag: ingest, task: wait_for_vendor, stuck_after: 12h}
 #   - {tag: finance, component: Finance, groups: finance-team}
+#   - {dag: "billing_*", assign: bo@example.com, escalate_after: 1d, escalate_to: cy@example.com}

@@ -57,6 +57,7 @@ def test_it_writes_settings_that_work_and_no_secret(init, standin, keep_variable
     everything = FILE.read_text() + result.out + result.err
     assert not any(secret in everything for secret in (PASSWORD, "key-bot", "hunter2"))
     assert "export TRIAGE_AIRFLOW__PASSWORD=...\n  export TRIAGE_BUGZILLA__API_KEY=" in result.out
+    assert "publish_logs" in result.out and "# publish_logs: true" in FILE.read_text()
     assert standin.writes == []
 
 

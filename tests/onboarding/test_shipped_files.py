@@ -28,7 +28,7 @@ def test_the_checkouts_own_file_is_valid_with_its_lines_turned_on(tmp_path):
     _, _, example = (CHECKOUT / "triage.yaml").read_text().partition("\n\n")
     (tmp_path / "on.yaml").write_text(re.sub("(?m)^# ", "", example))
 
-    assert len(load_settings(tmp_path / "on.yaml").rules) == 3
+    assert len(load_settings(tmp_path / "on.yaml").rules) == 4
 
 
 @pytest.mark.parametrize("path", ["docs/examples/mozilla.yaml", "k8s/overlays/example/triage.yaml"])

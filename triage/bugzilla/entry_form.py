@@ -50,7 +50,7 @@ class EntryForm:
         if name not in self._choices:
             asked = {"names": [self.fields[name].name]}
             values = self._api.read("Bug.fields", "/field/bug", asked, "fields")[0].get("values")
-            self._choices[name] = values and [value["name"] for value in values if value["name"]]
+            self._choices[name] = values and [row["name"] for row in values if row["name"]]
         return self._choices[name]
 
     def groups_offered(self, product: str) -> list[str] | None:

@@ -52,11 +52,17 @@ def init(
     console.emit(render_next_steps(answers, path))
 
 
-def doctor(form: TextOrJson = PlainFormat.text, config: Config = None) -> None:
+def doctor(
+    clear: Annotated[
+        bool, typer.Option("--clear", help="Fail unless the account may clear. Clears nothing.")
+    ] = False,
+    form: TextOrJson = PlainFormat.text,
+    config: Config = None,
+) -> None:
     """Check servers, logins and permissions. Writes nothing."""
     settings = console.begin(config)
     with console.progress("Connecting"):
-        checks, dags = check_airflow(settings)
-        checks += check_bugzilla(settings, dags)
+        checks, routes = check_airflow(settings, clears=clear)
+        checks += check_bugzilla(settings, routes)
     console.emit(render_checks(checks, form, settings))
     raise typer.Exit(exit_status(checks))

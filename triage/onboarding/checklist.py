@@ -1,9 +1,10 @@
 """Records and renders the checks of `triage doctor`. One that fails does not stop the rest."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any, Literal
 
 from triage.errors import TriageError
@@ -11,6 +12,7 @@ from triage.grouping import grouped
 from triage.reporting.text import FILTERS
 from triage.settings import Settings
 from triage.templating import Templates
+from triage.text import some_of
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +33,7 @@ class Caution(Fault):
 
 
 class Untestable(Exception):
-    """There is nothing to try it on."""
+    """There is nothing to try it on, or the server does not say."""
 
 
 @dataclass(kw_only=True)
@@ -39,6 +41,7 @@ class Check:
     server: str
     name: str
     needed_for: str
+    is_optional: bool = False  # The daily job does its work without it.
     status: Status = "ok"
     detail: str = ""
     fix: str | None = None
@@ -62,7 +65,7 @@ class Checklist:
     ) -> Iterator[Check]:
         """Record how the block ends. `grant` is the fix for a 403, and `fix` for anything else."""
         log.debug("Checking %s: %s", self._server, name)
-        check = Check(server=self._server, name=name, needed_for=needed_for)
+        check = Check(server=self._server, name=name, needed_for=needed_for, is_optional=optional)
         self.checks.append(check)
         try:
             yield check
@@ -75,6 +78,19 @@ class Checklist:
                 check.fix = error.fix
             else:
                 check.fix = grant if grant and getattr(error, "status", None) == 403 else fix
+
+
+def confirm_choice(
+    name: str, choices: Collection[str], problem: str, also: str = "", *, exact: bool = False
+) -> None:
+    """Raise a Fault unless the name is a choice. Bugzilla ignores letter case in values."""
+    if name in choices or (not exact and name.lower() in map(str.lower, choices)):
+        return
+    if near := get_close_matches(name, choices, n=1):
+        fix = f'Did you mean "{near[0]}"?'
+    else:
+        fix = f"It has: {some_of(choices, 12)}." if choices else "It has none."
+    raise Fault(f'{problem} "{name}"', fix + also)
 
 
 def exit_status(checks: Sequence[Check]) -> int:
@@ -90,4 +106,5 @@ def render_checks(checks: Sequence[Check], form: str, settings: Settings) -> str
         "onboarding/doctor.txt.j2",
         servers=grouped(checks, lambda check: check.server),
         statuses=[check.status for check in checks],
+        has_doubts=any(c.status == "warning" and not c.is_optional for c in checks),
     )

@@ -6,9 +6,15 @@ from typing import Any, Protocol
 
 from triage import bugzilla
 from triage.airflow.connect import connect
+from triage.bugzilla.entry_form import EntryForm
 from triage.errors import ServerError, TriageError, UsageError
-from triage.onboarding.bugzilla_checks import confirm_component, confirm_group, confirm_product
-from triage.onboarding.checklist import Fault
+from triage.onboarding.bugzilla_checks import (
+    confirm_component,
+    confirm_group,
+    confirm_group_in_product,
+    confirm_product,
+)
+from triage.onboarding.checklist import Caution, Fault
 from triage.onboarding.latest_only import latest_only_candidates
 from triage.onboarding.settings_file import Answers
 from triage.reporting.text import wrap
@@ -182,8 +188,13 @@ class Interview:
     def _groups(self, tracker: bugzilla.Bugzilla) -> str:
         group = self._ask("bugzilla", "confidential_group", optional=True)
         tracker.http.restart_deadline()
+        form, product = EntryForm(tracker), str(self._settings().bugzilla.product)
         for name in filter(None, [group, *self._preset.bugzilla.groups]):
             confirm_group(tracker, name)
+            try:
+                confirm_group_in_product(form, name, product)
+            except Caution as doubt:
+                self._say(f"It {doubt}. {doubt.fix}")
         return ""
 
     def _offer_latest_only(self) -> bool:

@@ -36,10 +36,13 @@ def render_settings(answers: Answers) -> str:
 
 
 def render_next_steps(answers: Answers, path: Path) -> str:
+    settings = answers.settings
     entries = (entry for name in answers.addresses for entry in _entries(answers, name))
     return _render(
         "next-steps.txt.j2",
         path=path,
+        quotes_no_logs="bugzilla" in answers.addresses
+        and not (settings.publish_logs or settings.bugzilla.groups),
         secrets=[entry.variable for entry in entries if entry.value is None],
         option="" if path == DEFAULT_FILE else f" --config {quote(str(path))}",
     )
