@@ -12,6 +12,7 @@ from triage.settings import BugzillaSettings
 _SET_BY_THE_BOT = ("product", "component", "summary", "description", "alias", "groups", "cc")
 _ACCOUNTS = ("assigned_to", "qa_contact")
 _TEXTS = ("url", "whiteboard", "deadline", "estimated_time", "see_also", "comment_is_private")
+_USUAL = ("priority", "severity", "version", "target_milestone", "keywords", "op_sys", "platform")
 _NO_VALUE = "---"
 
 
@@ -20,11 +21,11 @@ def confirm_fields(
 ) -> None:
     """Raise a Fault for the first thing that would make Bugzilla refuse a bug."""
     known = {*form.fields, *(field.name for field in form.fields.values())}
+    # The list of fields also has those that only a search takes.
+    offered = [*_USUAL, *(name for name in form.fields if name.startswith("cf_"))]
     for name in site.fields:
         if name not in (*known, *_SET_BY_THE_BOT, *_ACCOUNTS, *_TEXTS, "version"):
-            confirm_choice(
-                name, sorted(form.fields), "in bugzilla.fields, Bugzilla has no field", exact=True
-            )
+            confirm_choice(name, offered, "in bugzilla.fields, Bugzilla has no field", exact=True)
     bug = NewBug(**place._asdict(), summary="", description="", alias="")
     for tier in (1, 2, 3, None):
         sent = bugzilla.catalog.fields_of(replace(bug, tier=tier))
@@ -76,7 +77,7 @@ def _confirm_value(
             "bugzilla.severities or bugzilla.fields" if name == "severity" else "bugzilla.fields"
         )
         for word in value.replace(",", " ").split() if name == "keywords" else [value]:
-            confirm_choice(word, choices, f"{holder} has no {name}", f" Set it in {setting}.")
+            confirm_choice(word, choices, f"{holder} has no {name}", f" Correct {setting}.")
 
 
 def _is_shown(field: Field, sent: Json, product: Json) -> bool | None:

@@ -153,7 +153,7 @@ class _Filing:
         if on_all:
             raise Caution(
                 f"{some_of(sorted(on_all), 10)} may be the default CC of {place}, being on its "
-                f"newest {plural(len(bugs), 'bug')}. A default CC can read confidential bugs, and "
+                f"newest bug{'s' * (len(bugs) > 1)}. A default CC can read confidential bugs, and "
                 "is mailed them",
                 "Have the administrator empty that list, or send confidential DAGs to a component "
                 "of their own with a rule.",
