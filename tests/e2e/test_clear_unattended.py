@@ -68,8 +68,7 @@ def test_the_cronjob_closes_the_loop(server):
     site = bugzilla.StandIn("bmo")
 
     def call():
-        said = succeeded(server.triage(*container["args"], "--deploy-time", "1s", **env))
-        print(said)
+        return succeeded(server.triage(*container["args"], "--deploy-time", "0s", **env))
 
     def mark_fixed(*bugs):
         for bug in bugs:
@@ -86,9 +85,9 @@ def test_the_cronjob_closes_the_loop(server):
         before = tries(server)
 
         mark_fixed(ingest)
-        call()
+        assert "To clear: 2 task instances" in call()
         server.wait_for_states({"ingest": "failed", "vendor.call": "success", "vendor": "failed"})
-        call()
+        assert "open again" in call()
         server.wait_for_states({"vendor": "success"})
         assert ingest.resolution == ""
         assert "re-run once" in "".join(comment.text for comment in vendor.comments)
