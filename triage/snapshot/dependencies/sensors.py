@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from triage.airflow.facts import DagRun, SensorTarget, TaskInstance, TaskKey
-from triage.grouping import grouped
+from triage.grouping import grouped, reachable
 from triage.snapshot.dependencies.awaited import DAY, day_of, likely_runs, logical_date_of
 from triage.snapshot.dependencies.peers import Peers, list_peers, peers_of
 from triage.snapshot.dependencies.sensor_evidence import Wait, own_wait
@@ -130,10 +130,13 @@ class SensorIndex:
         }
         self._memory = Memory(deployment.snapshot)
         self._looked_ahead: set[str] = set()
+        self._looked_at_passed: set[tuple[str, datetime]] = set()
 
     def sensors_on(self, awaited: TaskInstance, *, successful_too: bool) -> Found:
         """Return the sensors that await it, and those that may, but whose date is not known."""
         self._look_ahead(awaited.key.dag_id)
+        if successful_too:
+            self._look_ahead_at_passed(awaited.key.dag_id, day_of(awaited.logical_date))
         tasks = self._sensor_tasks_on(awaited.key.task)
         found = for_each(tasks, lambda task: self._of_task(task, awaited, successful_too))
         return [ti for dated, _ in found for ti in dated], [ti for _, rest in found for ti in rest]
@@ -173,6 +176,19 @@ class SensorIndex:
             runs = {InstancesOf(ti.run) for task in tasks for ti in self._have_not_passed(task)}
             with self._deployment.snapshot.along_with([*runs, *(TasksOf(t.dag_id) for t in tasks)]):
                 for_each(tasks, self._not_passed)
+
+    def _look_ahead_at_passed(self, dag_id: str, day: datetime) -> None:
+        """Do the same for the runs that `_around` searches for sensors that have passed."""
+
+        def waiting_dags(awaited: str) -> list[str]:
+            tasks = (task for task, _ in self._by_awaited_dag.get(awaited, ()))
+            return [task.dag_id for task in tasks if not self._have_not_passed(task)]
+
+        if (dag_id, day) not in self._looked_at_passed:
+            chain = list(reachable([dag_id], waiting_dags))
+            self._looked_at_passed.update((name, day) for name in chain)
+            if len(chain) > SHORT_CHAIN:
+                for_each(chain[1:], lambda name: _runs_within_reach(self._deployment, name, day))
 
     def _have_not_passed(self, task: TaskKey) -> list[TaskInstance]:
         passed = ("success", "removed", "upstream_failed")
