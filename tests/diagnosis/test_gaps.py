@@ -86,6 +86,21 @@ def test_what_cannot_be_traced_is_withheld_only_at_first(world, airflow, days_ag
     assert bool(finding.withheld) == is_withheld
 
 
+def test_an_outage_does_not_make_roots_of_what_has_long_been_blocked(world, airflow):
+    """Airflow gives its first lists, and then nothing about any one DAG or run."""
+    story(world).breaks("ingest.load")
+    world.play(days_ago=4)
+    Broken(world, "GET /dags/[a-z]+/.*")
+    served = airflow.routes["POST /dags/~/dagRuns/~/taskInstances/list"]
+    airflow.routes["POST /dags/~/dagRuns/~/taskInstances/list"] = lambda asked: (
+        httpx.Response(503) if asked.get("dag_ids") else served(asked)
+    )
+
+    findings = diagnose(airflow).findings
+
+    assert [finding.title for finding in findings if not finding.withheld] == ["ingest.load"]
+
+
 def test_a_root_keeps_its_tier_while_the_sensors_logs_cannot_be_read(world, airflow):
     story(world).breaks("ingest.load")
     world.play()

@@ -29,14 +29,28 @@ def withhold_unreadable(
     """Withhold what may be another finding's victim, and at first whatever has no evidence."""
     waited_since = deployment.now - min(PATIENCE, deployment.settings.lookback / 2)
     unreadable = {s for s, its_roots in roots.items() if all(r.unreadable for r in its_roots)}
-    broken_dags = {subject.name for subject in roots.keys() - unreadable}
+    # A gap may be minutes old however old the finding is, and may hide its root's trail too.
+    suspects = grouped({*roots, *deployment.recorded_runs}, lambda subject: subject.name)
+
+    def may_be_blocked(root: Root) -> bool:
+        instance = root.instance
+        if instance and instance.is_red and instance.changed < deployment.window_start:
+            return True  # It is looked at only for the sake of what a bug records.
+        return any(is_in_trouble(dag_id, root) for dag_id in _may_wait_for(root))
+
+    def is_in_trouble(dag_id: str, root: Root) -> bool:
+        others, red = set(suspects[dag_id]) - {root.subject}, deployment.red.get(dag_id, ())
+        if dag_id != root.subject.name:
+            return bool(others or red)
+        # Two untraced tasks of one DAG must not each wait for the other.
+        failed = (ti for ti in red if ti.state == "failed" and ti.key.task_id != root.subject.task_id)
+        return bool(others - unreadable) or any(failed)
 
     def checked(finding: Finding) -> Finding:
         if finding.subject not in unreadable:
             return finding
         its_roots = roots[finding.subject]
-        is_victim = any(not broken_dags.isdisjoint(_may_wait_for(root)) for root in its_roots)
-        if finding.since < waited_since and not is_victim:
+        if finding.since < waited_since and not any(map(may_be_blocked, its_roots)):
             return finding
         error = next(iter(its_roots)).unreadable
         return replace(finding, withheld=Message("withheld.evidence_unreadable", error=error))
