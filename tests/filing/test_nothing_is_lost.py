@@ -90,6 +90,27 @@ def test_invalid_as_a_one_off_does_not_cover_the_same_failure_later(desk, major)
     assert outcome(run(desk, world, major)) == [("file", "new")]
 
 
+def test_invalid_does_not_cover_a_later_failure_when_the_success_between_was_deleted(desk, major):
+    """The DAG runs seldom, and `airflow db clean` has been by."""
+    world = one_bad_day()
+    run(desk, world, major)
+    desk.person_resolves(1, "INVALID")
+    pass_days(desk, world, 70)
+    world.runs.clear()
+    world.breaks("dag_0.load", "FaultAError: it broke")
+    pass_days(desk, world, 1)
+    assert outcome(run(desk, world, major)) == [("file", "new")]
+
+
+def test_invalid_covers_a_task_that_has_failed_ever_since(desk, major):
+    world = one_bad_day()
+    run(desk, world, major)
+    desk.person_resolves(1, "INVALID")
+    world.breaks("dag_0.load", "FaultAError: it broke")
+    pass_days(desk, world, 110)
+    assert outcome(run(desk, world, major)) == [("none", "not_filed")]
+
+
 def test_a_member_that_goes_on_failing_leaves_its_incident(desk, major):
     world = one_bad_day(dags=4, error=PASSWORD)
     assert len(run(desk, world, major).writes) == 1

@@ -87,5 +87,19 @@ def _is_unbroken_since_closing(
         return True
     successes = (failure.previous_success, finding.last_success)
     success = max((moment for moment in successes if moment and moment < began), default=None)
+    if success is None and not _may_reach_back(match, finding, context):
+        return False
     failures = [finding.since, *(entry.at for entry in match.entries)]
     return any(at <= match.closed and (success is None or success < at) for at in failures)
+
+
+def _may_reach_back(match: Match, finding: Finding, context: Context) -> bool:
+    """No success shows, but Airflow may have deleted one, or the task may run very seldom.
+
+    A series that began after the bug was closed is new, and has a bug before it is `lookback` old.
+    """
+    began = min(finding.since, finding.series.began) if finding.series else finding.since
+    first_run = finding.occurrences[0].logical_date
+    is_recorded = any(first_run <= entry.last for entry in match.entries)
+    is_long = began < context.diagnosis.now - context.settings.lookback
+    return began <= match.closed or is_recorded or is_long
