@@ -111,7 +111,11 @@ class Failures(Extension):
         return bool(waits) and now - sensor.run.start <= waits[-2:][0] * 1.1
 
     def _note(self, instance):
-        log = instance.logs.get(instance.try_number) if instance.state in ("failed", "up_for_reschedule") else None
+        log = (
+            instance.logs.get(instance.try_number)
+            if instance.state in ("failed", "up_for_reschedule")
+            else None
+        )
         began = log[0][0] if log else self.world.clock
         cause = self.fleet.causes.get(instance.name) if instance.state == "failed" else None
         if instance.task.target and instance.state == "failed":

@@ -89,9 +89,10 @@ class Fleet(Extension):
         if self.happens("a flood", 0.002):
             self._flood()
         if self.happens("a DAG vanishes", 0.015):
-            dag = rng.choice([run.dag for run in world.runs.values() if run.state == "failed"] or [
-                world.dags["ingest"]
-            ])
+            dag = rng.choice(
+                [run.dag for run in world.runs.values() if run.state == "failed"]
+                or [world.dags["ingest"]]
+            )
             dag.removed, self.returns[dag.dag_id] = True, world.now + rng.choice([1, 3, 12]) * DAY
         if self.happens("a file does not import", 0.01):
             file = rng.choice([CONFIDENTIAL_FILE, PUBLIC_FILE])
@@ -128,9 +129,8 @@ class Fleet(Extension):
                     instance.rendered &= not is_old or run is latest[run.dag.dag_id]
         for key, run in list(world.runs.items()):
             touched = max(instance.updated or run.queued for instance in run.instances)
-            if world.now - run.run_after > 12 * DAY and run.run_after.date() not in troubled:
-                if world.now - touched > 10 * DAY:
-                    del world.runs[key]
+            if world.now - touched > 11 * DAY and run.run_after.date() not in troubled:
+                del world.runs[key]
 
     def _break(self, names, cause):
         self.causes |= dict.fromkeys(names, cause)

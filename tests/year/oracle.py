@@ -33,13 +33,17 @@ def record_of(comment):
     """Return the words of a comment's last line, with what is packed unpacked."""
     words = comment.text.rstrip().rpartition("\n")[2].removesuffix(")")
     for packed in re.findall(r"packed=(\S+)", words):
-        words = words.replace(packed, " " + zlib.decompress(urlsafe_b64decode(packed + "==")).decode())
+        words = words.replace(
+            packed, " " + zlib.decompress(urlsafe_b64decode(packed + "==")).decode()
+        )
     return words
 
 
 def names_in(comment):
     entries = re.findall(r" (task|file)/([^; ]+);", record_of(comment))
-    return {unquote(path.replace("/", ".")).removeprefix("/opt/airflow/dags/") for _, path in entries}
+    return {
+        unquote(path.replace("/", ".")).removeprefix("/opt/airflow/dags/") for _, path in entries
+    }
 
 
 def kind_of(bug):
@@ -71,7 +75,9 @@ class Oracle:
 
     def nothing_leaks(self, text, place):
         found = _NOT_PUBLIC.search(text)
-        require(not found, "leaked", "in", place, found and text[max(found.start() - 200, 0) :][:400])
+        require(
+            not found, "leaked", "in", place, found and text[max(found.start() - 200, 0) :][:400]
+        )
 
     # Each write is judged as it is made.
 
@@ -93,7 +99,9 @@ class Oracle:
             for name in names_in(comment):
                 self.about[name][bug.id] = bug
                 self.reported[bug.id].add(name)
-                self.causes[bug.id, name] |= {f.cause for f in current if f.name == name and f.cause and f.has_log}
+                self.causes[bug.id, name] |= {
+                    f.cause for f in current if f.name == name and f.cause and f.has_log
+                }
 
     def _is_not_filed_twice(self, new, current):
         if kind_of(new) == "overflow":
@@ -111,7 +119,13 @@ class Oracle:
                 if (cause := its[-1].cause) in SHARED_CAUSES and len({f.cause for f in its}) == 1:
                     shared.add((cause, SECURE in new.groups))
             is_victim = bool(its) and all(self._is_plainly_blocked(f, current) for f in its)
-            require(not is_victim, "twice", name, "is only blocked, yet is a root in", record_of(new.comments[0]))
+            require(
+                not is_victim,
+                "twice",
+                name,
+                "is only blocked, yet is a root in",
+                record_of(new.comments[0]),
+            )
         self._filed_for.update(shared)
         is_split = any(self._filed_for[each] > 2 for each in shared)
         require(not is_split, "twice", "one shared cause has a third bug,", new.id)
@@ -119,7 +133,9 @@ class Oracle:
     def _is_plainly_blocked(self, failure, current):
         behind = self.failures.behind(failure)
         is_listed = not any(each.instance.run.dag.removed for each in behind)
-        return is_listed and any(f in current and f.instance.state in RED and f.began < failure.began for f in behind)
+        return is_listed and any(
+            f in current and f.instance.state in RED and f.began < failure.began for f in behind
+        )
 
     def _may_change_status(self, bug):
         if bug.is_open:
@@ -185,7 +201,11 @@ class Oracle:
         bugs = dict(self.about[failure.name])
         if failure.cause in SHARED_CAUSES and not surely:
             # "If people have closed it, their decision covers latecomers too."
-            bugs |= {n: self.bugs[n] for (n, _), causes in self.causes.items() if failure.cause in causes and kind_of(self.bugs[n]) == "incident"}
+            bugs |= {
+                n: self.bugs[n]
+                for (n, _), causes in self.causes.items()
+                if failure.cause in causes and kind_of(self.bugs[n]) == "incident"
+            }
         for bug in bugs.values():
             if not bug.is_open and kind_of(bug) != "overflow" and self._is_about(bug, failure):
                 chain = self._duplicate_chain(bug, failure)

@@ -1,6 +1,6 @@
 """What owners and bystanders do, in Bugzilla, in Airflow and with `triage clear`."""
 
-from tests.fake_airflow.dags import DAY, FINISHED, RED
+from tests.fake_airflow.dags import DAY
 from tests.year.fleet import CONFIDENTIAL_DAGS, TREASURER, VENDORS
 from tests.year.oracle import FIXED, require
 from tests.year.site import SECURE

@@ -112,10 +112,14 @@ class Simulation:
 
     def _rerun(self):
         bugzilla = self.site.bugzilla
-        is_flooded = any(bug.is_open and "overflow-" in bug.comments[0].text for bug in bugzilla.bugs.values())
+        is_flooded = any(
+            bug.is_open and "overflow-" in bug.comments[0].text for bug in bugzilla.bugs.values()
+        )
         saves = bugzilla.saves
         self._run()
-        require(is_flooded or bugzilla.saves == saves, "twice", "a rerun wrote", bugzilla.writes[-1:])
+        require(
+            is_flooded or bugzilla.saves == saves, "twice", "a rerun wrote", bugzilla.writes[-1:]
+        )
 
     def _staging_runs(self):
         """It has the same DAG ids, and nobody has given it a name."""
@@ -164,13 +168,15 @@ class Simulation:
             f"Seed {self.seed}: Airflow {site.airflow.major}, {site.bugzilla.flavour}, "
             f"{self.world.now:%F %R}. Vanished: {sorted(self.fleet.returns)}"
         ]
-        named = [failure for failure in failures.current() if re.search(rf"{failure.name}\b", message)]
+        named = [
+            failure for failure in failures.current() if re.search(rf"{failure.name}\b", message)
+        ]
         names = {each.name for failure in named for each in (failure, *failures.behind(failure))}
         names |= {name for name in self.oracle.about if re.search(rf"{name}\b", message)}
         for instance in self.world.instances:
-            if instance.name in names and (failure := failures.latest.get(instance)):
-                if failure.cause or instance.state != "success":
-                    lines.append(f"{failure}{'' if failure.has_log else ', no log'}")
+            failure = failures.latest.get(instance) if instance.name in names else None
+            if failure and (failure.cause or instance.state != "success"):
+                lines.append(f"{failure}{'' if failure.has_log else ', no log'}")
         bugs = {bug.id: bug for name in names for bug in self.oracle.about[name].values()}
         for _, bug in sorted(bugs.items())[-5:]:
             lines.append(f"Bug {bug.id} {bug.resolution} {bug.dupe_of or ''}: {bug.summary}")
@@ -179,8 +185,12 @@ class Simulation:
                 for change in bug.history
                 if change.field_name == "resolution"
             ]
-            events += [(c.creation_time, c.creator, c.text.rpartition("airflow=")[2]) for c in bug.comments]
-            lines += [f"  {when:%F %R} {who} {what[:500]}" for when, who, what in sorted(events)[-5:]]
+            events += [
+                (c.creation_time, c.creator, c.text.rpartition("airflow=")[2]) for c in bug.comments
+            ]
+            lines += [
+                f"  {when:%F %R} {who} {what[:500]}" for when, who, what in sorted(events)[-5:]
+            ]
         return "\n".join(lines)
 
 

@@ -43,7 +43,9 @@ def withhold_unreadable(
         if dag_id != root.subject.name:
             return bool(others or red)
         # Two untraced tasks of one DAG must not each wait for the other.
-        failed = (ti for ti in red if ti.state == "failed" and ti.key.task_id != root.subject.task_id)
+        failed = (
+            ti for ti in red if ti.state == "failed" and ti.key.task_id != root.subject.task_id
+        )
         return bool(others - unreadable) or any(failed)
 
     def checked(finding: Finding) -> Finding:
