@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import NOW
+from tests.builders import DAY, NOW
 from tests.fake_airflow import World
 from tests.filing.desk import Desk
 from tests.filing.with_airflow import pass_days, run
@@ -109,6 +109,22 @@ def test_invalid_covers_a_task_that_has_failed_ever_since(desk, major):
     world.breaks("dag_0.load", "FaultAError: it broke")
     pass_days(desk, world, 110)
     assert outcome(run(desk, world, major)) == [("none", "not_filed")]
+
+
+@pytest.mark.parametrize(("is_worked_on", "action"), [(False, "reopen"), (True, "comment")])
+def test_a_recovery_seen_by_a_twin_at_the_same_address_is_taken_back(desk, is_worked_on, action):
+    """Two clusters have the same Service name, and the failure has left the window."""
+    production, staging = one_bad_day(), one_bad_day()
+    run(desk, production)
+    if is_worked_on:
+        desk.person_comments(1)
+    staging.clear(failed(staging, "dag_0"))
+    staging.advance(10 * DAY)
+    pass_days(desk, production, 10)
+    assert [each.status for each in run(desk, staging).decisions] == ["recovered"]
+    pass_days(desk, production, 1)
+    assert [each.action for each in run(desk, production).decisions] == [action]
+    assert desk.bugs[1].is_open
 
 
 def test_a_member_that_goes_on_failing_leaves_its_incident(desk, major):

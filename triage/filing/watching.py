@@ -17,6 +17,7 @@ TIME_TO_DEPLOY = timedelta(hours=1)  # A try that began this soon after FIXED ra
 ANY_TIME_ZONE = timedelta(days=1)
 WITH_RUNS = ("task", "runs")  # The scopes whose failures Airflow keeps and dates.
 _SEARCH_LAG = timedelta(hours=1)
+_SECOND_LOOK = timedelta(days=4)  # This spans a weekend.
 _MAY_RETURN_FOR = timedelta(days=365)
 _MOST_UNSETTLED = 500
 
@@ -34,9 +35,10 @@ def with_recorded_runs(known: KnownBugs, lookback: timedelta) -> KnownBugs:
     checkpoint, window_opens = last_checkpoint(known), known.now - lookback
     unsettled = set(checkpoint.unsettled if checkpoint else ())
     in_open_bugs: list[Entry] = []
-    in_closed_bugs: list[RecordedRuns] = []
+    others: list[RecordedRuns] = []
     incidents, watched = {}, {}
     for bug in known.bugs.values():
+        others += _to_see_again(bug, known.now, window_opens)
         if bug.bug.is_open:
             for subject, history in bug.outstanding.items():
                 has_moved = (bug.is_incident or bug.is_overflow) and known.successor(bug, subject)
@@ -53,12 +55,12 @@ def with_recorded_runs(known: KnownBugs, lookback: timedelta) -> KnownBugs:
             e for history in left.values() for e in history.since_recovery or history.entries
         )
         until = min(window_opens, bug.bug.resolved + TIME_TO_DEPLOY)
-        in_closed_bugs += (_extended(runs, until) for runs in runs_recorded_by(entries))
+        others += (_extended(runs, until) for runs in runs_recorded_by(entries))
     in_open = (
         replace(_extended(runs, window_opens), incident=incidents.get(runs.subject))
         for runs in runs_recorded_by(in_open_bugs)
     )
-    return replace(known, recorded_runs=(*in_open, *in_closed_bugs), watched=watched)
+    return replace(known, recorded_runs=(*in_open, *others), watched=watched)
 
 
 def next_checkpoint(known: KnownBugs, diagnosis: Diagnosis) -> Checkpoint | None:
@@ -78,6 +80,17 @@ def is_declined_until_recovery(known: KnownBug, history: History) -> bool:
     is_for_good = resolution == "WONTFIX" and latest.cause
     is_declined = resolution not in ("", *FIXED) and not known.is_overflow
     return is_declined and not is_for_good and latest.subject.scope not in WITH_RUNS
+
+
+def _to_see_again(bug: KnownBug, now: datetime, window_opens: datetime) -> Iterator[RecordedRuns]:
+    """Yield the old runs that were lately said to be green. Newer ones are in the window anyway.
+
+    That word may be a second Airflow's: two clusters often give theirs the same name and address.
+    """
+    if bug.bug.is_open or bug.was_resolved_by_the_bot:
+        lately = (h for h in bug.histories.values() if now - h.told <= _SECOND_LOOK)
+        old = (h.latest for h in lately if h.has_recovered and h.latest.first < window_opens)
+        yield from (_extended(runs, window_opens) for runs in runs_recorded_by(old))
 
 
 def _left_by(
