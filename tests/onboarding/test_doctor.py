@@ -369,3 +369,10 @@ def file_by_hand(standin, **fields):
     if not standin.is_bmo:
         del bug["type"]
     assert standin.as_user("human", "POST", "/rest/bug", bug | fields).status_code == 200
+
+
+@on_one_version
+def test_a_read_only_account_is_ready_though_it_may_not_clear(doctor, triage):
+    doctor(forbidden="clear")
+
+    assert "Ready, with 1 warning" in triage("doctor").out

@@ -11,7 +11,7 @@ from triage.airflow.bundles import count_hidden_import_errors
 from triage.airflow.clearing import would_clear
 from triage.airflow.client import Airflow
 from triage.airflow.connect import connect
-from triage.airflow.facts import ACTIVE_STATES, OPEN_RUN_STATES, Dag, TaskInstance
+from triage.airflow.facts import ACTIVE_STATES, OPEN_RUN_STATES, Component, Dag, TaskInstance
 from triage.airflow.sensors import source_has
 from triage.errors import LoginError, ServerError, TriageError
 from triage.grouping import grouped
@@ -144,8 +144,8 @@ class _Permissions:
             check.detail = self._count_import_errors()
         with self._checklist.check("Health", EVERY_COMMAND, fix=_SEE_ITS_LOG) as check:
             components = airflow.components()
-            check.detail = ", ".join(component.name for component in components)
-            if down := [component.name for component in components if not component.healthy]:
+            check.detail = ", ".join(c.name for c in components if c.healthy)
+            if down := [c.name for c in components if not c.healthy and self._is_in_use(c)]:
                 raise Caution(f"not healthy: {', '.join(down)}", "Start or repair it.")
 
     def _check_extras(self) -> None:
@@ -181,6 +181,13 @@ class _Permissions:
                 # Airflow checks the permission before it looks for the thing.
                 if not (only_for and error.status in GONE):
                     raise
+
+    def _is_in_use(self, component: Component) -> bool:
+        """A site with no deferred tasks need not run a triggerer."""
+        has_run = component.heartbeat and component.heartbeat > self._since
+        return bool(has_run or not component.optional) or any(
+            instance.state == "deferred" for instance in self._active
+        )
 
     def _a_dag(self) -> str:
         if not self._dags:

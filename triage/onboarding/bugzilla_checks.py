@@ -175,7 +175,8 @@ class _Filing:
                         "Have it added to editbugs, or set bugzilla.notify to cc.",
                     )
         ruled = (name for r in settings.rules for name in (r.assign, *(r.escalate_to or ())))
-        if named := set(named_accounts([*settings.owners, *ruled], settings)):
+        mapped = (a for owner in settings.owners for a in filing.account_for(owner, settings))
+        if named := {*mapped, *named_accounts(ruled, settings)}:
             with self._checklist.check("Owners", FILING, fix=_ASK_ADMIN) as check:
                 check.detail = f"{plural(len(named), 'account')} in the settings"
                 if unknown := sorted(named - bugzilla.accounts(named)):
