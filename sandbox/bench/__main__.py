@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -13,10 +14,12 @@ from sandbox.bench.contenders import RIVALS, Contenders
 from sandbox.bench.online import Rounds
 from sandbox.bench.results import Results
 from sandbox.environments import SandboxError, export_lines
-from sandbox.fleet import DAYS, Fleet, day_named, from_topology, generate
+from sandbox.fleet import DAYS, Fleet, day_named, frequent_fleet, from_topology, generate
 from sandbox.processes import exit_on_termination, run_main
 
-EXTRAS = ("help", "logs", "growth")
+EXTRAS = ("commands", "frequent", "help", "logs", "growth")
+SLOW_EXTRAS = ("growth",)
+PATIENCE_SECONDS = 10
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -28,13 +31,15 @@ def parse_arguments() -> argparse.Namespace:
         ("--rivals", RIVALS),
         ("--extras", EXTRAS),
     ]:
-        text = f"some of {','.join(choices)}, or none (default: all)"
-        add(flag, type=_some_of(choices), default=choices, metavar="LIST", help=text)
+        default = [name for name in choices if name not in SLOW_EXTRAS]
+        text = f"some of {','.join(choices)}, or none (default: {','.join(default)})"
+        add(flag, type=_some_of(choices), default=default, metavar="LIST", help=text)
     add("--topology", type=Path, metavar="PATH", help="read the fleet from a file")
     add("--seed", type=int, default=0, help="of the fleet and of the ordinary day's failures")
     add("--scale", type=float, default=1, help="of the generated fleet; 1 is 160 DAGs")
     add("--repeats", type=int, default=3, help="runs to take the median of (default: 3)")
-    add("--let-af-finish", action="store_true", help="do not stop af once it has clearly lost")
+    add("--log-delay", type=float, default=0.3, metavar="SECONDS", help="for a log (default: 0.3)")
+    add("--let-rivals-finish", "--let-af-finish", action="store_true", help="project no time")
     add("--seeds", type=int, default=0, metavar="N", help="count requests on N ordinary days")
     add("--growth", type=float, default=10, metavar="TIMES", help="the larger fleet (default: 10)")
     add("--growth-day", choices=DAYS, default="ordinary", help="its day (default: ordinary)")
@@ -66,8 +71,9 @@ def keep(options: argparse.Namespace, fleet: Fleet) -> None:
     day = day_named(fleet, name, options.seed)
     with ExitStack() as stack:
         for major in map(int, options.airflow):
-            airflow = stack.enter_context(loading.loaded(major, fleet))
-            loading.set_last_day(airflow, fleet, day)
+            server = stack.enter_context(loading.loaded(major, fleet, log_delay=options.log_delay))
+            server.play(day)
+            airflow = server.airflow
             print(f"# Airflow {major}, {name} day. Access log: {airflow.log('web')}")
             print(export_lines(airflow.env), flush=True)
         print("# Roots:", *(".".join(root) for root in day.roots), flush=True)
@@ -79,7 +85,9 @@ class Benchmark:
         self.options = options
         self.fleet = fleet
         self.contenders = Contenders(
-            rivals=options.rivals, repeats=options.repeats, let_af_finish=options.let_af_finish
+            rivals=options.rivals,
+            repeats=options.repeats,
+            patience=math.inf if options.let_rivals_finish else PATIENCE_SECONDS,
         )
         self.results = Results()
         self.faults = 0
@@ -93,28 +101,36 @@ class Benchmark:
                 with self._round(f"Airflow {major}, big logs"):
                     offline.big_logs(major, self.contenders, self.results)
             if self.options.days or self.options.seeds:
-                self._on_server(major)
+                self._days(major)
+            if "frequent" in self.options.extras:
+                with (
+                    self._round(f"Airflow {major}, frequent DAGs"),
+                    self._rounds_on(major, frequent_fleet()) as rounds,
+                ):
+                    rounds.frequent_failures()
 
-    def _on_server(self, major: int) -> None:
-        options, reports = self.options, {}
-        with loading.loaded(major, self.fleet) as airflow:
-            rounds = Rounds(airflow, self.fleet, self.contenders, self.results)
+    def _days(self, major: int) -> None:
+        options = self.options
+        with self._rounds_on(major, self.fleet) as rounds:
             for name in options.days:
-                with self._round(f"Airflow {major}, {name} day"):
-                    reports[name] = rounds.day(name, options.seed)
+                with self._round(f"Airflow {major}, {name}"):
+                    rounds.day(name, options.seed, other_commands="commands" in options.extras)
             if options.seeds:
                 with self._round(f"Airflow {major}, request counts"):
                     rounds.request_counts(range(options.seed, options.seed + options.seeds))
+        baseline = rounds.reports.get(options.growth_day)
         # Only a generated fleet can be made larger.
-        if "growth" in options.extras and options.growth_day in reports and not options.topology:
+        if "growth" in options.extras and baseline and not options.topology:
             larger = generate(options.seed, options.scale * options.growth)
-            with self._round(f"Airflow {major}, growth"), loading.loaded(major, larger) as airflow:
-                Rounds(airflow, larger, self.contenders, self.results).growth(
-                    options.growth_day,
-                    options.seed,
-                    factor=options.growth,
-                    baseline=reports[options.growth_day],
+            with self._round(f"Airflow {major}, growth"), self._rounds_on(major, larger) as rounds:
+                rounds.growth(
+                    options.growth_day, options.seed, factor=options.growth, baseline=baseline
                 )
+
+    @contextmanager
+    def _rounds_on(self, major: int, fleet: Fleet) -> Iterator[Rounds]:
+        with loading.loaded(major, fleet, log_delay=self.options.log_delay) as server:
+            yield Rounds(server, self.contenders, self.results)
 
     @contextmanager
     def _round(self, work: str) -> Iterator[None]:

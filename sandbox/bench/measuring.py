@@ -5,6 +5,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,10 +14,13 @@ from sandbox.environments import SandboxError, isolated_env
 from sandbox.processes import log_tail, spawn, stop_tree
 
 # Once a command has taken this long in all, its noise matters less than the wait.
-REPEAT_WITHIN_SECONDS = 20
+REPEAT_WITHIN_SECONDS = 8
 
 _STOPWATCH = Path(__file__).with_name("stopwatch.py")
-_ACCESS_LINE = re.compile(rb' HTTP/1\.1" \d{3} |\[http\.access\]')
+_ACCESS_LINE = re.compile(r' HTTP/1\.1" \d{3} |\[http\.access\]')
+_LOG_OR_XCOM = re.compile(
+    r"/dags/([^/\s]+)/dagRuns/[^/\s]+/taskInstances/([^/\s]+)/(?:logs|xcomEntries)/"
+)
 
 Command = Sequence[str | Path]
 
@@ -27,7 +31,8 @@ class Measurement:
     peak_mib: float  # Of the largest single process.
     requests: int | None
     output: str
-    cut_short: bool = False  # The figures are lower bounds.
+    logs_and_xcoms: Counter[tuple[str, str]]  # How many were asked for, by DAG and task.
+    is_projected: bool = False  # It was stopped, and its time is worked out from its progress.
 
 
 def measure(
@@ -60,10 +65,12 @@ def _run(command: Command, env: Mapping[str, str], access_log: Path | None) -> M
         if status != "0":
             shown = " ".join(map(str, command))
             raise SandboxError(f"`{shown}` ended with status {status}:\n{log_tail(errors)}")
+        lines = _access_lines(access_log, offset) if access_log else []
         return Measurement(
             seconds=float(seconds),
             peak_mib=float(peak_mib),
-            requests=_requests_after(access_log, offset) if access_log else None,
+            requests=len(lines) if access_log else None,
+            logs_and_xcoms=Counter(task for line in lines for task in _LOG_OR_XCOM.findall(line)),
             output=output.read_text(),
         )
 
@@ -74,8 +81,9 @@ def _settled_size(log: Path) -> int:
     return log.stat().st_size
 
 
-def _requests_after(log: Path, offset: int) -> int:
+def _access_lines(log: Path, offset: int) -> list[str]:
     size = _settled_size(log)
     with log.open("rb") as file:
         file.seek(offset)
-        return len(_ACCESS_LINE.findall(file.read(size - offset)))
+        lines = file.read(size - offset).decode(errors="replace").splitlines()
+    return list(filter(_ACCESS_LINE.search, lines))

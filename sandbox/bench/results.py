@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sandbox.bench.measuring import Measurement
 
-CONTENDERS = ("triage", "script", "af")
+CONTENDERS = ("triage", "script", "script with XComs", "af")
 
 
 class Results:
@@ -29,7 +29,7 @@ class Results:
         figures = self._figures[work]
         if {"triage", rival} <= figures.keys():
             ratio = figures[rival].seconds / figures["triage"].seconds
-            measured = f"{'over ' if figures[rival].cut_short else ''}{ratio:.1f}x"
+            measured = f"{ratio:.1f}x{', projected' if figures[rival].is_projected else ''}"
             self.judge(work, f"{factor:g}x as fast as {rival}", measured, met=ratio >= factor)
 
     def markdown(self) -> str:
@@ -47,8 +47,8 @@ class Results:
 
 
 def _cell(measurement: Measurement) -> str:
-    if measurement.cut_short:
-        return f"stopped after {measurement.seconds:.0f} s and {measurement.requests} requests"
+    if measurement.is_projected:
+        return f"{measurement.seconds:.0f} s, projected"
     requests = "" if measurement.requests is None else f"{measurement.requests} requests, "
     return f"{measurement.seconds:.2f} s, {requests}{measurement.peak_mib:.0f} MiB"
 

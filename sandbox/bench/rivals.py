@@ -1,11 +1,13 @@
-"""The rivals: `python rivals.py script MAJOR` and `python rivals.py af MAJOR PATH_TO_AF SECONDS`.
+"""The rivals: `python rivals.py MAJOR SOURCE SECONDS [PATH_TO_AF]`.
 
 Both ask the same questions, in as few requests as the API allows, and print the roots and what
-each red sensor awaits. `script` asks one at a time over one connection. `af` asks through
+each red sensor awaits. SOURCE says where they find that: in its `log`, or in its `xcom`, which
+only Airflow 3 has. The script asks one at a time over one connection. `af` asks through
 Astronomer's `af api`, several at a time: its own commands neither list instances across DAGs nor
 read a log along with them. Neither pays for detecting the version or for folding the results.
 
-`af` would need many minutes for an outage, so after SECONDS it gives up and prints `null`.
+A rival that has read single items for SECONDS, and is far from done, stops. It then prints how
+long the rest would take at its rate so far.
 """
 
 import json
@@ -17,137 +19,188 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from random import Random
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import httpx
 
 AF_PROCESSES = 4
-JSON = "application/json"
+LOOKBACK_DAYS = 8  # A week of runs up to last midnight fits in it at any time of day.
 INSTANCES = "dags/~/dagRuns/~/taskInstances"
 UNFINISHED = ["scheduled", "queued", "running", "deferred", "up_for_reschedule", "up_for_retry"]
 POKE = re.compile(r"Poking for .*? on (\S+) \.\.\.")
 
-# Takes (path, media type) pairs, and returns the body of each.
-Fetch = Callable[[Iterable[tuple[str, str]]], list[str]]
+Json = dict[str, Any]
 
 
-def gather(fetch: Fetch, major: int) -> dict[str, Any]:
-    since = (datetime.now(UTC) - timedelta(days=7)).isoformat()
-    window = {"updated_at_gte": since}
-    # Airflow 2 gives any number of instances in one page; Airflow 3 must be paged in order.
-    paging: dict[str, Any] = {"limit": 100_000} if major == 2 else {"order_by": "id"}
-    red, unfinished, *_ = _lists(
-        fetch,
-        [
-            (INSTANCES, {"state": ["failed", "upstream_failed"], **window, **paging}),
-            (INSTANCES, {"state": UNFINISHED, **paging}),
-            ("dags/~/dagRuns", {"state": ["failed", "running", "queued"], **window}),
-            ("dags", {}),
-            ("importErrors", {}),
-        ],
-    )
+class Request(NamedTuple):
+    path: str
+    accept: str = "application/json"
+    body: str | None = None  # With one, it is a POST.
+
+
+class Client(NamedTuple):
+    send: Callable[[Request], str]
+    map: Callable[..., Iterable[Any]]  # Runs several requests, in turn or side by side.
+
+
+class Listing(NamedTuple):
+    path: str
+    filters: Json
+    limit: int = 100
+
+    def page(self, offset: int) -> Request:
+        if self.path.endswith("/list"):
+            paging = {"page_limit": self.limit, "page_offset": offset}
+            return Request(self.path, body=json.dumps(self.filters | paging))
+        query = {**self.filters, "limit": self.limit, "offset": offset}
+        return Request(f"{self.path}?{urlencode(query, doseq=True)}")
+
+
+def gather(client: Client, major: int, source: str, patience: float) -> Json:
+    red, unfinished, *_ = _rows(client, _listings(major))
     failed = [row for row in red if row["state"] == "failed"]
     sensors = [row for row in failed + unfinished if row["operator"] == "ExternalTaskSensor"]
-    roots = [row for row in failed if row["operator"] != "ExternalTaskSensor"]
+    # The newest failure of each task is enough for its cause.
+    failed.sort(key=lambda row: row["end_date"])
+    roots = {_name(row): row for row in failed if row["operator"] != "ExternalTaskSensor"}
     log_type = "text/plain" if major == 2 else "application/x-ndjson"
-    bodies = fetch(
-        [
-            *((_log_path(row), log_type) for row in sensors + roots),
-            # Owners and edges, then the triage notes.
-            *((f"dags/{name}/tasks", JSON) for name in {row["dag_id"] for row in red}),
-            *((f"dags/{name}/details", JSON) for name in {row["dag_id"] for row in roots}),
-            ("health" if major == 2 else "monitor/health", JSON),
-        ]
-    )
+
+    def log(row: Json) -> Request:
+        return Request(f"{_path(row)}/logs/{row['try_number']}", log_type)
+
+    def wait(row: Json) -> Request:
+        xcom = Request(f"{_path(row)}/xcomEntries/external_run_ids")
+        return xcom if source == "xcom" else log(row)
+
+    def awaited(body: str) -> str:
+        return str(json.loads(body)["value"][0] if source == "xcom" else POKE.findall(body)[-1])
+
+    requests = {
+        *map(wait, sensors),
+        *map(log, roots.values()),
+        # Owners and edges, then the triage notes.
+        *(Request(f"dags/{row['dag_id']}/tasks") for row in red),
+        *(Request(f"dags/{row['dag_id']}/details") for row in roots.values()),
+        Request("health" if major == 2 else "monitor/health"),
+    }
+    started = time.monotonic()
+    bodies = _as_many_as_time_allows(client, requests, patience)
+    left = len(requests) - len(bodies)
     return {
-        "awaits": {
-            _name(row): POKE.findall(log)[-1] for row, log in zip(sensors, bodies, strict=False)
-        },
-        "roots": {
-            _name(row): log[-500:] for row, log in zip(roots, bodies[len(sensors) :], strict=False)
-        },
+        "awaits": [
+            [_name(row), awaited(bodies[wait(row)]) if wait(row) in bodies else None]
+            for row in sensors
+        ],
+        "roots": {name: bodies.get(log(row), "")[-500:] for name, row in roots.items()},
+        "seconds_left": (time.monotonic() - started) / len(bodies) * left,
     }
 
 
-def _lists(fetch: Fetch, queries: list[tuple[str, dict[str, Any]]]) -> list[list[Any]]:
-    """The rows of each query: every first page, then the pages that those show to be missing."""
+def _listings(major: int) -> list[Listing]:
+    since = (datetime.now(UTC) - timedelta(days=LOOKBACK_DAYS)).isoformat()
+    red = {"state": ["failed", "upstream_failed"], "end_date_gte": since}
+    runs = {"states": ["failed", "running", "queued"]}
+    # Any number of instances come in one page, though on Airflow 3 only from the batch list.
+    instances = INSTANCES if major == 2 else f"{INSTANCES}/list"
+    return [
+        Listing(instances, red, 100_000),
+        Listing(instances, {"state": UNFINISHED}, 100_000),
+        # On PostgreSQL, Airflow 3 takes minutes over a long page of runs.
+        Listing(
+            "dags/~/dagRuns/list", runs | {"start_date_gte": since}, 100_000 if major == 2 else 250
+        ),
+        Listing("dags", {}),
+        Listing("importErrors", {}),
+    ]
 
-    def page(path: str, query: dict[str, Any], offset: int) -> tuple[str, str]:
-        return f"{path}?{urlencode({'limit': 100, **query, 'offset': offset}, doseq=True)}", JSON
 
-    def rows_of(body: str) -> list[Any]:
-        return next(value for value in json.loads(body).values() if isinstance(value, list))
+def _rows(client: Client, listings: list[Listing]) -> list[list[Json]]:
+    """Return each list's rows: every first page, then the pages that those show to be missing."""
+
+    def rows_of(page: Json) -> list[Json]:
+        return next(value for value in page.values() if isinstance(value, list))
 
     lists = []
-    for query, first in zip(queries, fetch(page(*each, 0) for each in queries), strict=True):
+    firsts = list(client.map(client.send, [listing.page(0) for listing in listings]))
+    for listing, first in zip(listings, map(json.loads, firsts), strict=True):
         rows = rows_of(first)
-        offsets = range(len(rows), json.loads(first)["total_entries"], len(rows) or 1)
-        for body in fetch(page(*query, offset) for offset in offsets):
-            rows += rows_of(body)
+        offsets = range(len(rows), first["total_entries"], len(rows) or 1)
+        for body in client.map(client.send, map(listing.page, offsets)):
+            rows += rows_of(json.loads(body))
         lists.append(rows)
     return lists
 
 
-def _name(row: dict[str, Any]) -> str:
+def _as_many_as_time_allows(
+    client: Client, requests: set[Request], patience: float
+) -> dict[Request, str]:
+    """Send them in a shuffled order, so that those which are sent are a fair sample of all."""
+    shuffled = Random(0).sample(sorted(requests), len(requests))
+    bodies: dict[Request, str] = {}
+    started = time.monotonic()
+
+    def send(request: Request) -> None:
+        is_half_done = 2 * len(bodies) >= len(requests)
+        if is_half_done or not bodies or time.monotonic() - started < patience:
+            bodies[request] = client.send(request)
+
+    list(client.map(send, shuffled))
+    return bodies
+
+
+def _name(row: Json) -> str:
     return f"{row['dag_id']}.{row['task_id']}"
 
 
-def _log_path(row: dict[str, Any]) -> str:
-    return "dags/{dag_id}/dagRuns/{dag_run_id}/taskInstances/{task_id}/logs/{try_number}".format(
-        **row
-    )
+def _path(row: Json) -> str:
+    return "dags/{dag_id}/dagRuns/{dag_run_id}/taskInstances/{task_id}".format(**row)
 
 
-def _token(client: httpx.Client) -> str:
+def _token(http: httpx.Client) -> str:
     login = {"username": os.environ["AIRFLOW_USERNAME"], "password": os.environ["AIRFLOW_PASSWORD"]}
-    return str(client.post("/auth/token", json=login).raise_for_status().json()["access_token"])
+    return str(http.post("/auth/token", json=login).raise_for_status().json()["access_token"])
 
 
-def through_httpx(client: httpx.Client, major: int) -> Fetch:
+def through_httpx(http: httpx.Client, major: int) -> Client:
     if major == 2:
-        client.auth = (os.environ["AIRFLOW_USERNAME"], os.environ["AIRFLOW_PASSWORD"])
+        http.auth = (os.environ["AIRFLOW_USERNAME"], os.environ["AIRFLOW_PASSWORD"])
     else:
-        client.headers["Authorization"] = f"Bearer {_token(client)}"
+        http.headers["Authorization"] = f"Bearer {_token(http)}"
 
-    def get(path: str, accept: str) -> str:
-        response = client.get(f"/api/v{major - 1}/{path}", headers={"Accept": accept})
+    def send(request: Request) -> str:
+        response = http.request(
+            "POST" if request.body else "GET",
+            f"/api/v{major - 1}/{request.path}",
+            headers={"Accept": request.accept, "Content-Type": "application/json"},
+            content=request.body,
+        )
         return response.raise_for_status().text
 
-    return lambda requests: [get(*request) for request in requests]
+    return Client(send, map)
 
 
-def through_af(client: httpx.Client, major: int, af: str, patience: float) -> Fetch:
-    deadline = time.monotonic() + patience
+def through_af(http: httpx.Client, major: int, af: str) -> Client:
     env = dict(os.environ)
     if major == 3:  # Given a password instead, every call would log in again.
-        env["AIRFLOW_AUTH_TOKEN"] = _token(client)
+        env["AIRFLOW_AUTH_TOKEN"] = _token(http)
         del env["AIRFLOW_USERNAME"], env["AIRFLOW_PASSWORD"]
 
-    def get(request: tuple[str, str]) -> str:
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        command = [af, "api", request[0], "--header", f"Accept:{request[1]}"]
+    def send(request: Request) -> str:
+        command = [af, "api", request.path, "--header", f"Accept:{request.accept}"]
+        if request.body:
+            command += ["--method", "POST", "--body", request.body]
         return subprocess.check_output(command, env=env, text=True)
 
-    def fetch(requests: Iterable[tuple[str, str]]) -> list[str]:
-        with ThreadPoolExecutor(AF_PROCESSES) as pool:
-            return list(pool.map(get, requests))
-
-    return fetch
+    return Client(send, ThreadPoolExecutor(AF_PROCESSES).map)
 
 
 def main() -> None:
-    rival, major = sys.argv[1], int(sys.argv[2])
-    with httpx.Client(base_url=os.environ["AIRFLOW_API_URL"], timeout=300) as client:
-        if rival == "af":
-            fetch = through_af(client, major, sys.argv[3], float(sys.argv[4]))
-        else:
-            fetch = through_httpx(client, major)
-        try:
-            print(json.dumps(gather(fetch, major)))
-        except TimeoutError:
-            print("null")
+    major, source, patience, af = int(sys.argv[1]), sys.argv[2], float(sys.argv[3]), sys.argv[4:]
+    with httpx.Client(base_url=os.environ["AIRFLOW_API_URL"], timeout=300) as http:
+        client = through_af(http, major, af[0]) if af else through_httpx(http, major)
+        print(json.dumps(gather(client, major, source, patience)))
 
 
 if __name__ == "__main__":

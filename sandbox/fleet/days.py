@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from sandbox.fleet.model import Fleet, Key
 
-DAYS = ("quiet", "ordinary", "outage")
+DAYS = ("quiet", "ordinary", "outage", "week")
 ORDINARY_ROOTS = 10
 ORDINARY_REACH = 30  # A failure that turns more instances red is no ordinary one.
 
@@ -16,6 +16,7 @@ ORDINARY_REACH = 30  # A failure that turns more instances red is no ordinary on
 class Day:
     states: Mapping[Key, str]  # Of every task: success, failed or upstream_failed.
     roots: Mapping[Key, frozenset[Key]]  # The tasks that each blocks. Markers do not count.
+    days_running: int = 1  # For how many days every run has ended like this.
 
     @property
     def red(self) -> list[Key]:
@@ -46,9 +47,11 @@ def play(fleet: Fleet, failures: Collection[Key]) -> Day:
 
 
 def day_named(fleet: Fleet, name: str, seed: int = 0) -> Day:
-    """One of `DAYS`. On an outage, the task with the widest reach fails."""
+    """One of `DAYS`. On an outage, the task with the widest reach fails; `week` is its 7th day."""
     if name == "quiet":
         return play(fleet, ())
+    if name == "week":
+        return replace(day_named(fleet, "outage"), days_running=7)
     reach = _Reach(fleet)
     candidates = [key for key in fleet.tasks if _is_filed_plainly(fleet, key)]
     if name == "outage":

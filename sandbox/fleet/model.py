@@ -1,4 +1,4 @@
-"""The shape of a fleet. Every DAG runs daily, and every sensor awaits the same day's run."""
+"""The shape of a fleet. A sensor's DAG runs as often as its target's, and awaits the same turn."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -25,7 +25,8 @@ class Task:
 @dataclass(frozen=True, kw_only=True)
 class Dag:
     owner: str
-    time: timedelta  # Of its logical dates, after midnight.
+    time: timedelta  # Of its first logical date in a day, after midnight.
+    every: timedelta = timedelta(days=1)  # A day, an hour, or some minutes.
     tags: tuple[str, ...] = ()
     tasks: Mapping[str, Task]
 

@@ -1,4 +1,4 @@
-"""Write finished runs straight into Airflow's tables, in place of any on the same days.
+"""Write finished runs straight into Airflow's tables, in place of any on those days or later.
 
 The argument is a JSON file of `sandbox.bench.loading`. Rows go through the tables of Airflow's own
 models, in bulk, which fills in each major's defaults.
@@ -10,6 +10,7 @@ import uuid
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from airflow import settings
 from airflow.jobs.job import Job
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
@@ -18,7 +19,7 @@ from airflow.models.taskinstance import TaskInstance
 from airflow.models.tasklog import LogTemplate
 from airflow.utils.session import create_session
 from operators import MAJOR
-from sqlalchemy import func, select
+from sqlalchemy import func, select, text
 
 if MAJOR == 3:
     from airflow.models.dag_version import DagVersion
@@ -26,6 +27,7 @@ if MAJOR == 3:
     from airflow.utils.types import DagRunTriggeredByType
 
 LOGICAL_DATE = "execution_date" if MAJOR == 2 else "logical_date"
+RUNS_WITH_FIELDS = 30  # Airflow drops the rendered fields of older runs.
 OPERATORS = {
     "work": "PythonOperator",
     "sensor": "PythonSensor",
@@ -88,22 +90,36 @@ def instance_row(task, *, due, **identity):
     }
 
 
-def write_day(session, plan, midnight, versions, log_template):
+def turns(day):
+    """Yield each DAG with each moment from which the times of one of its runs are counted."""
+    midnight = datetime.fromisoformat(day["midnight"])
+    for dag_id, dag in day["dags"].items():
+        for seconds in range(0, 24 * 3600, int(dag["every"])):
+            yield dag_id, dag, midnight + timedelta(seconds=seconds)
+
+
+def write_day(session, plan, day, versions, log_template):
     runs, instances, fields, xcoms = [], [], [], []
-    lag = timedelta(seconds=plan["lag"])
-    for dag_id, dag in plan["dags"].items():
-        logical_date = midnight + timedelta(seconds=dag["time"])
+    for dag_id, dag, turn in turns(day):
+        every = timedelta(seconds=dag["every"])
+        # Airflow 2 starts a run when its interval has ended, and Airflow 3 at its logical date.
+        lag = every if MAJOR == 2 else timedelta()
+        logical_date = turn + timedelta(seconds=dag["time"]) - lag
+        is_recent = datetime.fromisoformat(plan["end"]) - turn <= RUNS_WITH_FIELDS * every
         run = {"dag_id": dag_id, "run_id": run_id(logical_date)}
         first = len(instances)
         for task_id, task in dag["tasks"].items():
             identity = {**run, "task_id": task_id, "dag_version_id": versions.get(dag_id)}
-            row = instance_row(task, due=midnight + lag, **identity)
+            row = instance_row(task, due=turn, **identity)
             instances.append(row)
             # Only a worker renders fields, and markers never reach one.
             if not row["try_number"] or task["kind"] == "marker":
                 continue
             owned = {**identity, "map_index": -1, "task_instance_id": row["id"]}
-            fields.append({**owned, "id": uuid.uuid4(), "rendered_fields": rendered_fields(task)})
+            if is_recent:
+                rendered = rendered_fields(task)
+                fields.append({**owned, "id": uuid.uuid4(), "rendered_fields": rendered})
+            # Airflow 3's sensor keeps this whether its target succeeded or failed.
             if task["kind"] == "external_sensor":
                 value = [run_id(logical_date - timedelta(seconds=task["delta"]))]
                 xcom = {"key": "external_run_ids", "value": value, "timestamp": row["end_date"]}
@@ -128,8 +144,6 @@ def write_day(session, plan, midnight, versions, log_template):
                 "created_dag_version_id": versions.get(dag_id),
             }
         )
-    date = DagRun.__table__.columns[LOGICAL_DATE]
-    session.execute(DagRun.__table__.delete().where(date >= midnight))  # This cascades.
     insert(session, DagRun, runs)
     insert(session, TaskInstance, instances)
     insert(session, RenderedTaskInstanceFields, fields)
@@ -155,15 +169,20 @@ def look_healthy(session):
 def main():
     plan = json.loads(Path(sys.argv[1]).read_text())
     with create_session() as session:
-        if missing := set(plan["dags"]) - set(session.scalars(select(DagModel.dag_id))):
+        if missing := set(plan["days"][0]["dags"]) - set(session.scalars(select(DagModel.dag_id))):
             sys.exit(f"Airflow did not parse {len(missing)} DAGs, such as {min(missing)}.")
         versions = {}
         if MAJOR == 3:
             versions = dict(session.execute(select(DagVersion.dag_id, DagVersion.id)).all())
         log_template = session.scalar(select(func.max(LogTemplate.id)))
-        for midnight in sorted(plan["midnights"]):
-            write_day(session, plan, datetime.fromisoformat(midnight), versions, log_template)
+        first = datetime.fromisoformat(plan["days"][0]["midnight"])
+        session.execute(DagRun.__table__.delete().where(DagRun.queued_at >= first))  # It cascades.
+        for day in plan["days"]:
+            write_day(session, plan, day, versions, log_template)
         look_healthy(session)
+    # PostgreSQL would do this by itself, in the middle of a measurement.
+    with settings.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        connection.execute(text("VACUUM ANALYZE"))
 
 
 main()

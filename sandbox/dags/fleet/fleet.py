@@ -24,11 +24,18 @@ def operator(task_id, task):
     )
 
 
-for dag_id, spec in json.loads(Path(__file__).with_suffix(".json").read_text()).items():
+def cron(spec):
     hour, minute = divmod(int(spec["time"]) // 60, 60)
+    every = int(spec["every"]) // 60
+    if every < 60:
+        return f"*/{every} * * * *"
+    return f"{minute} {'*' if every == 60 else hour} * * *"
+
+
+for dag_id, spec in json.loads(Path(__file__).with_suffix(".json").read_text()).items():
     with DAG(
         dag_id,
-        schedule=f"{minute} {hour} * * *",
+        schedule=cron(spec),
         start_date=DAY - timedelta(days=365),
         catchup=False,
         tags=spec["tags"],
