@@ -56,10 +56,13 @@ FAULTS = {
         {"staging runs": 0.5},
         {"filing.address.Address.is_in": returns(True)},
     ),
-    "a sensor on a confidential DAG is public": (
+    "what a public failure blocks is never confidential": (
         "leaked: in bug",
         {},
-        {"diagnosis.diagnose.confidential_tasks": returns(frozenset())},
+        {
+            "diagnosis.diagnose.confidential_dags": returns(frozenset()),
+            "diagnosis.diagnose.confidential_tasks": returns(frozenset()),
+        },
     ),
     "the job prints the whole report": (
         "leaked: in the job's output",
