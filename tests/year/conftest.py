@@ -38,6 +38,12 @@ def simulate(monkeypatch, tmp_path, clock):
         monkeypatch.setattr(module, name, cache(getattr(module, name)))
     monkeypatch.setattr(httpx._urls, "urlparse", lru_cache(5000)(httpx._urls.urlparse))
     monkeypatch.setattr(httpx._client, "get_environment_proxies", dict)
+    extract = httpx.Cookies.extract_cookies
+    monkeypatch.setattr(
+        httpx.Cookies,
+        "extract_cookies",
+        lambda cookies, reply: "set-cookie" in reply.headers and extract(cookies, reply),
+    )
     load, loaded = console.load_settings, {}
 
     def load_once(config, **flags):

@@ -67,6 +67,7 @@ class Oracle:
         self.causes = defaultdict(set)  # By (bug, name): what was wrong when it was written to.
         self.tally = Counter()  # How failures were accounted for.
         self._read = Counter()  # Comments, by bug.
+        self._current = []  # What was red or stuck at the latest check.
         self._last_listed = {}
         self._filed_for = Counter()  # In this run, by shared cause.
 
@@ -88,7 +89,7 @@ class Oracle:
             fields = [bug.summary, bug.whiteboard, bug.url, bug.assigned_to, *bug.aliases, *bug.cc]
             said = [text for comment in comments for text in (comment.text, record_of(comment))]
             self.nothing_leaks("\n".join(fields + said), f"bug {bug.id}")
-        current = self.failures.current()
+        current = self._current = self.failures.current()
         if bug.previous is None:
             self._is_not_filed_twice(bug, current)
         elif bug.resolution != bug.previous.resolution:
@@ -155,7 +156,7 @@ class Oracle:
                 self._last_listed[dag.dag_id] = self.world.now
 
     def nothing_is_lost(self):
-        current = self.failures.current()
+        current = self._current = self.failures.current()
         newest = {failure.name: failure for failure in current}
         for failure in current:
             how = self._account_for(failure, is_newest=newest[failure.name] is failure)
@@ -216,7 +217,7 @@ class Oracle:
         if bug.creator == BOT or (bug.id, failure.name) in self.causes:
             return True
         # "Somebody has filed or worked on it since 3 days before the failure began."
-        its = [each for each in self.failures.current() if each.name == failure.name]
+        its = [each for each in self._current if each.name == failure.name]
         since = min(each.began for each in [failure, *its])
         return closing_of(bug).when >= since - 3 * DAY
 
