@@ -38,9 +38,23 @@ def say(text: str) -> None:
 
 def triage(command: str, *, env: Mapping[str, str], cwd: Path) -> None:
     say(f"\n$ triage {command}")
-    result = subprocess.run([own_command("triage"), command], env=isolated_env(env), cwd=cwd)
+    arguments = [own_command("triage"), *command.split()]
+    result = subprocess.run(arguments, env=isolated_env(env), cwd=cwd)
     if result.returncode:
         raise SandboxError(f"`triage {command}` ended with status {result.returncode}.")
+
+
+def close_the_loop(airflow: Airflow, site: bugzilla.StandIn, env: Mapping[str, str]) -> None:
+    bug = next(bug for bug in site.bugs.values() if "ingest.load" in bug.summary)
+    say(f"\nThe owner deploys the fix for ingest.load, and marks bug {bug.id} FIXED.")
+    airflow.fix()
+    fixed = {"status": "RESOLVED", "resolution": "FIXED"}
+    site.as_user("human", "PUT", f"/rest/bug/{bug.id}", fixed).raise_for_status()
+    told = len(bug.comments)
+    # The CronJob takes one step every half hour. This takes them all now.
+    triage("clear --fixed --yes --wait --deploy-time 0s", env=env, cwd=airflow.home)
+    for comment in bug.comments[told:]:
+        say(f"\nBug {bug.id} was told:\n{comment.text.rpartition('[//]')[0].strip()}")
 
 
 def write_env_file(airflow: Airflow, env: Mapping[str, str]) -> Path:
@@ -55,6 +69,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m sandbox.demo")
     parser.add_argument("--airflow", type=int, choices=[2, 3], default=3, help="default: 3")
     parser.add_argument("--bugzilla", choices=bugzilla.FLAVOURS, default="bmo", help="default: bmo")
+    parser.add_argument("--fix", action="store_true", help="go on from a FIXED bug to green")
     options = parser.parse_args()
 
     standin = bugzilla.StandIn(options.bugzilla)
@@ -75,6 +90,9 @@ def main() -> None:
             say(f"  Bug {bug.id}: {bug.summary}{restricted}")
             if interactive:
                 say(f"    {url}/show_bug.cgi?id={bug.id}")
+        if options.fix:
+            close_the_loop(airflow, standin, env)
+            return
         if not interactive:
             say("\nOn a terminal, both servers stay up for you to look at.")
             return
