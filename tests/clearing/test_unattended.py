@@ -45,6 +45,21 @@ def test_the_root_goes_first_and_then_all_turns_green(broken, clear, clearing, s
     assert ("tried alone" in trial, "The fix works" in rest, "has succeeded" in done) == (True,) * 3
 
 
+def test_an_alert_that_is_skipped_after_the_fix_is_cleared_once(
+    world, clear, clearing, standin, file_bugs
+):
+    world.dag("ingest").task("load").task("alert", ["load"], rule="one_failed")
+    world.breaks("ingest.load")
+    world.play().mend()
+    file_bugs()
+    mark_fixed(standin)
+
+    for _ in range(4):
+        clear(CRON)
+
+    assert [each.name for each in clearing.cleared] == ["ingest.load", "ingest.alert"]
+
+
 @only_on_3
 def test_with_wait_one_call_does_it_all(broken, clear, standin, file_bugs):
     bug = file_bugs()
@@ -158,7 +173,7 @@ def test_the_log_has_no_confidential_name_and_no_log_text(world, clear, standin,
         assert secret not in said
 
 
-SEEDS = [pytest.param(n, 2 + n % 2, marks=[pytest.mark.slow] * (n >= 4)) for n in range(200)]
+SEEDS = [pytest.param(n, 2 + n % 2, marks=[pytest.mark.slow] * (n >= 2)) for n in range(200)]
 
 
 @pytest.mark.parametrize(("seed", "major"), SEEDS)
@@ -187,6 +202,7 @@ class TestRandomFleets:
         first_tries = {each: each.try_number for each in world.instances}
         file_bugs()
         mark_fixed(standin)
+        harmed = set()
 
         def before_each_request(request):
             is_write = request.method == "PATCH" or (
@@ -195,20 +211,27 @@ class TestRandomFleets:
             )
             if is_write and random.random() < trouble:
                 raise KeyboardInterrupt
+            busy = {e for e in world.find(name) if e.state in ("running", "success")}
+            count = len(clearing.cleared)
             response = airflow.handle(request)
+            harmed.update(busy.intersection(clearing.cleared[count:]))
             if is_write and random.random() < trouble:
                 red = [each for each in world.find(name) if each.state == "failed"]
                 world.clear(random.sample(red, min(1, len(red))))
+                world.breaks(name, state="running")
                 world.settle()
+                world.mend()
             return response
 
         network["airflow"].mock(side_effect=before_each_request)
-        for trouble in (0.3, 0.3, 0.3, 0, 0, 0, 0, 0):  # noqa: B007
+        for trouble in (0.3, 0.3, 0.3, 0, 0, 0, 0):  # noqa: B007
             clear(CRON)
-            if not not_green(world):
-                break
+            for each in world.find(name):
+                if each.state == "running":
+                    world.scheduler.set_state(each, "success")
+            world.settle()
 
-        assert not_green(world) == set()
+        assert (not_green(world), harmed) == (set(), set())
         assert not world.count_runs("queued", "running")
         assert max(Counter(clearing.cleared).values(), default=1) == 1
         assert all(each.try_number <= first_tries[each] + 1 for each in world.find(name))

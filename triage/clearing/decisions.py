@@ -16,6 +16,7 @@ from triage.clearing.request import EARLIEST, LATEST, ClearRequest
 from triage.clearing.starts import AllRoots, Start
 from triage.diagnosis.steps import Junction
 from triage.grouping import grouped
+from triage.model import run_type_of
 from triage.snapshot.dependencies.markers import WouldClear
 from triage.snapshot.dependencies.tasks import has_parents_of_its_own, red_parents
 from triage.snapshot.questions import OpenRuns, TasksOf
@@ -122,7 +123,7 @@ class _Decider:
                 return "excluded"
             if self.request.unattended and deployment.dag(task.dag_id).paused:
                 return "paused"
-            policy = deployment.policy(*task)
+            policy = deployment.policy(*task, run_type_of(instance.key.run_id))
             if policy.needs_force and not self.request.force:
                 return "needs_force"
             may_be_superseded = policy.latest_only and not self.request.chosen
@@ -244,6 +245,10 @@ class _Decider:
                 return "clear" if is_asked_for or fresh_after > EARLIEST else "up_to_date"
             is_idle = instance.state in ("up_for_retry", "up_for_reschedule")
             return "clear" if is_asked_for and instance.state and (root or is_idle) else "waiting"
+        was_cut_off = instance.state == "skipped" and instance.key in self.graph.steps
+        if self.request.unattended and instance.state == "skipped" and not was_cut_off:
+            # What is skipped again keeps its old dates, and would be cleared at every call.
+            return "clear" if is_asked_for or fresh_after == LATEST else "up_to_date"
         if is_asked_for or instance.state == "upstream_failed" or instance.changed < fresh_after:
             return "clear"
         is_victim = instance.is_external_sensor and not (root and not root.unreadable)
@@ -252,7 +257,6 @@ class _Decider:
         if instance.state == "failed":
             is_starter = instance.key in self.reach.trigger_operators
             return "clear" if is_victim or is_starter else "own_failure"
-        was_cut_off = instance.state == "skipped" and instance.key in self.graph.steps
         return "clear" if is_victim and was_cut_off and instance.try_number else "up_to_date"
 
     def _fresh_after(self, decision: ClearDecision, upstream: datetime) -> datetime:

@@ -84,7 +84,7 @@ def make_plan(
     """Raise NotFetchedYet until the snapshot holds all that the plan rests on."""
     deployment = diagnosed.graph.deployment
     root_tasks = {start.instance.key.task for start in starts}
-    for task in root_tasks:
+    for task in () if request.unattended else root_tasks:
         _check_force(deployment, task, request)
     reach = reach_from([start.instance for start in starts], diagnosed.graph, request, abilities)
     dag_ids = {key.dag_id: None for key in reach.keys}
