@@ -38,7 +38,7 @@ def say(text: str) -> None:
 
 def triage(command: str, *, env: Mapping[str, str], cwd: Path) -> None:
     say(f"\n$ triage {command}")
-    arguments = [own_command("triage"), *command.split()]
+    arguments = [str(own_command("triage")), *command.split()]
     result = subprocess.run(arguments, env=isolated_env(env), cwd=cwd)
     if result.returncode:
         raise SandboxError(f"`triage {command}` ended with status {result.returncode}.")
