@@ -53,6 +53,10 @@ class Templates:
         with self._blaming(f"template {name}"):
             return self._environment.get_template(name).render(variables)
 
+    def compile(self, name: str) -> None:
+        """Make a template ready ahead of its first use."""
+        self._environment.get_template(name)
+
     def say(self, message: Message | None) -> str:
         """Return the message in words, as one line of plain text."""
         if message is None:

@@ -1,6 +1,7 @@
 """`triage report` and `triage run`: the same job, without and with its writes."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -111,7 +112,10 @@ def do_job(
     fault in them stops the job while nothing has been written.
     """
     require(settings, "airflow", "url")
+    wording = BugWording(settings)
     with ExitStack() as stack:
+        # This fills the wait for the logins. A fault in a template is reported where it is used.
+        stack.enter_context(ThreadPoolExecutor(1)).submit(wording.compile_ahead)
         tracker: bugzilla.Bugzilla | None = stack.enter_context(
             bugzilla.connect(settings) if writes else bugzilla.connect_to_read(settings)
         )
@@ -148,7 +152,7 @@ def do_job(
                 },
             )
 
-        wording, selected = BugWording(settings), selection.includes
+        selected = selection.includes
         if tracker and known:
             plan = filing.read_and_plan(tracker, diagnosis, known, settings, wording, selected)
         else:

@@ -25,6 +25,11 @@ class BugWording:
         self._templates = Templates(settings.templates, BUG_FILTERS)
         self._templates.check_messages()
 
+    def compile_ahead(self) -> None:
+        """Compile the templates that every new bug needs, which takes a tenth of a second."""
+        for name in ("summary.txt", "description.md", "parts.md", "sections.md"):
+            self._templates.compile(f"bugs/{name}.j2")
+
     def summary(self, write: Write, context: Context) -> str:
         vet = self._vetter(write, context)
         rendered = self._render("summary.txt", write_variables(write, context, vet), vet)
