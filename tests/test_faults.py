@@ -34,12 +34,15 @@ def impatient(monkeypatch):
 
 
 def told(standin):
-    """Each bug's text, whatever order they were filed in and whichever port the proxy had."""
+    """Each bug's text, whatever order and second they were filed in, and the proxy's port."""
     return sorted(
         (
             bug.summary,
             bug.assigned_to,
-            [re.sub(r":\d{4,5}/", "/", each.text) for each in bug.comments],
+            [
+                re.sub(r":\d{4,5}(?=/)| (address|checked)=\S+", "", each.text)
+                for each in bug.comments
+            ],
         )
         for bug in standin.bugs.values()
     )
@@ -92,13 +95,17 @@ def test_a_log_that_never_arrives_leaves_the_view_partial(
     assert "error: " in result.err and "Airflow at 127.0.0.1" in result.err
 
 
-def test_a_partial_view_resolves_nothing(triage, airflow, world, standin, network):
+def test_a_bug_is_not_resolved_while_its_runs_cannot_be_read(
+    triage, airflow, world, standin, network
+):
     triage("run")
     world.mend()
     world.clear(world.find("billing"))
     world.settle()
     network["airflow"].side_effect = lambda request: (
-        httpx.Response(503) if "importErrors" in request.url.path else airflow.handle(request)
+        httpx.Response(503)
+        if "billing" in f"{request.url} {request.content}"
+        else airflow.handle(request)
     )
 
     assert triage("run").status == 1

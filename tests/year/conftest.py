@@ -12,6 +12,7 @@ import typer.main
 from tests.year.simulation import Simulation
 from triage import cli, templating
 from triage.cli import console
+from triage.reporting.bugs import BugWording
 from triage.snapshot import fetcher
 
 _ONCE = [(cli, "load_command"), (typer.main, "get_command"), (templating, "_read_toml")]
@@ -36,6 +37,7 @@ def simulate(monkeypatch, tmp_path, clock):
     monkeypatch.setattr(fetcher, "ThreadPoolExecutor", OneThread)
     for module, name in _ONCE:
         monkeypatch.setattr(module, name, cache(getattr(module, name)))
+    monkeypatch.setattr(BugWording, "compile_ahead", lambda _: None)
     monkeypatch.setattr(httpx._urls, "urlparse", lru_cache(5000)(httpx._urls.urlparse))
     monkeypatch.setattr(httpx._client, "get_environment_proxies", dict)
     extract = httpx.Cookies.extract_cookies
