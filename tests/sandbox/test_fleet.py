@@ -6,9 +6,17 @@ from datetime import timedelta
 
 import pytest
 
-from sandbox.bench.checks import WrongAnswer, check_report
+from sandbox.bench.checks import WrongAnswer, check_clear, check_report
 from sandbox.bench.logs import own_error
-from sandbox.fleet import Key, day_named, from_topology, generate, play
+from sandbox.fleet import (
+    Key,
+    day_named,
+    failing_for_a_week,
+    frequent_fleet,
+    from_topology,
+    generate,
+    play,
+)
 
 LOAD, TIDY = Key("ingest", "load"), Key("rollup", "tidy")
 WAIT, SUM = Key("rollup", "wait"), Key("rollup", "sum")
@@ -118,3 +126,16 @@ def test_the_benchmark_accepts_only_a_report_with_every_blocked_task(pair):
     check_report(report(WAIT, SUM), day)
     with pytest.raises(WrongAnswer, match="1 missing"):
         check_report(report(WAIT), day)
+
+
+def test_the_benchmark_accepts_only_a_clear_of_every_run_that_failed():
+    fleet = frequent_fleet()
+    day, load = failing_for_a_week(fleet), Key("hourly_ingest", "load")
+    one_run = [load, Key("hourly_rollup", "wait"), Key("hourly_rollup", "sum")]
+
+    def preview(runs):
+        return json.dumps({"instances": [key._asdict() for key in one_run] * runs})
+
+    check_clear(preview(7 * 24), fleet, day, load)
+    with pytest.raises(WrongAnswer, match="3 missing"):
+        check_clear(preview(7 * 24 - 1), fleet, day, load)
