@@ -4,7 +4,7 @@ Both ask the same questions, in as few requests as the API allows, and print the
 each red sensor awaits. SOURCE says where they find that: in its `log`, or in its `xcom`, which
 only Airflow 3 has. The script asks one at a time over one connection. `af` asks through
 Astronomer's `af api`, several at a time: its own commands neither list instances across DAGs nor
-read a log along with them. Neither pays for detecting the version or for folding the results.
+read a log along with them. Neither pays for working out what caused what.
 
 A rival that has read single items for SECONDS, and is far from done, stops. It then prints how
 long the rest would take at its rate so far.
