@@ -87,7 +87,7 @@ def test_the_optional_parts_are_admitted(kubectl, tmp_path, name):
     volumes = {volume["name"]: volume for volume in spec["volumes"]}
     settings = by_name["ConfigMap", volumes["settings"]["configMap"]["name"]]
     assert set(settings["data"]) == {"triage.yaml", "get_token.py"}
-    assert spec["containers"][0]["image"] == "registry.example.com/triage:0.1.0"
+    assert spec["containers"][0]["image"] == "registry.example.com/triage:0.2.0"
     assert (volumes["secrets"]["secret"]["secretName"], "oauth" in volumes) == (
         name,
         name == "triage",

@@ -14,7 +14,7 @@ resources:
 images:
   - name: triage
     newName: registry.example.com/triage
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 configMapGenerator:
   - name: triage
