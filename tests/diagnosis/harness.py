@@ -1,5 +1,6 @@
 """Diagnoses a fake Airflow without the command line."""
 
+import pytest
 import respx
 
 from tests.fake_airflow import PASSWORD, URL, USERNAME
@@ -29,6 +30,11 @@ def evaluate(airflow, decide, now=None, **settings):
         with connect(settings) as client:
             fetcher = Fetcher(client, settings, now)
             return fetcher.evaluate(lambda seen: decide(seen, settings))
+
+
+def seeds(quick, slow):
+    """The first `quick` of them run in `make test`."""
+    return [*range(quick), *(pytest.param(n, marks=pytest.mark.slow) for n in range(quick, slow))]
 
 
 def said(message):

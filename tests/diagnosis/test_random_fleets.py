@@ -5,11 +5,11 @@ from random import Random
 
 import pytest
 
-from tests.diagnosis.harness import blocked, by_title, diagnose, recorded_runs_of
+from tests.diagnosis.harness import blocked, by_title, diagnose, recorded_runs_of, seeds
 from tests.fake_airflow import FakeAirflow, random_world
 from tests.fake_airflow.world import FINISHED, RED
 
-SEEDS = [*range(40), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(40, 2000))]
+SEEDS = seeds(quick=40, slow=2000)
 
 
 def broken_world(seed, **options):
