@@ -32,11 +32,11 @@ def held_up_world(seed):
                 f"task{number}",
                 random.sample(list(dag.tasks), min(len(dag.tasks), random.randint(0, 2))),
                 pool=random.choice(["default_pool", "default_pool", "small", "other"]),
-                depends_on_past=bool(dag.schedule) and random.random() < 0.2,
+                depends_on_past=bool(dag.schedule) and random.random() < 0.3,
             )
             work.append(f"{dag.dag_id}.task{number}")
-            if not uris or random.random() < 0.4:
-                is_shared = uris and dag.schedule and random.random() < 0.2
+            if len(uris) < 3 or random.random() < 0.4:
+                is_shared = len(uris) > 2 and dag.schedule and random.random() < 0.2
                 uris.extend([] if is_shared else [f"s3://{work[-1]}"])
                 assets.outlet(work[-1], uris[-1])
 
@@ -46,8 +46,8 @@ def held_up_world(seed):
             how = random.choice([{}, {"fails_fast": False}, {"mode": "poke", "pool": "small"}])
             dag.sensor(f"wait{index}", random.choice(work), **how)
         add_tasks(dag)
-    for number in range(random.randint(0, 3)):
-        a, b, c = random.choices(uris, k=3)
+    for number in range(random.randint(1, 3) if len(uris) > 2 else 0):
+        a, b, c = random.sample(uris, 3)
         conditions = [a, all_of(a, b), any_of(a, b), all_of(a, any_of(b, c))]
         condition = random.choice([*conditions, any_of(a, all_of(b, c))])
         add_tasks(assets.consumer(f"consumer{number}", condition))
@@ -71,7 +71,7 @@ def held_up_world(seed):
             elif random.random() < 0.3:
                 world.outcomes.pop(name, None)
         world.play(day)
-    if random.random() < 0.3:
+    if random.random() < 0.5:
         _clear_an_old_run(random, world)
     return world
 

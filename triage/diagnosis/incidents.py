@@ -71,7 +71,7 @@ class IncidentId:
             return False
         if series.began <= self.onset + TOGETHER + timedelta(hours=1):
             return True
-        return series.last_good is not None and series.last_good < self.onset + TOGETHER
+        return series.last_good is not None and series.last_good < self.onset
 
 
 def audience_of(finding: Finding, confidential_tasks: Collection[tuple[str, str]]) -> str:
@@ -141,7 +141,14 @@ def _error_key(cause: Cause | None) -> str | None:
     """Name a cause by its words alone. Errors about different shared things are never alike."""
     if cause and cause.shared_thing:
         return None
-    return _digest(cause.fingerprint if cause else None)
+    return _digest(_words_of(cause))
+
+
+def _words_of(cause: Cause | None) -> str | None:
+    """A log that says only how a program ended has no fingerprint, but it is not a missing log."""
+    if cause and not cause.fingerprint and (cause.exception or cause.exit_code):
+        return f"{cause.exception} {cause.exit_code}"
+    return cause.fingerprint if cause else None
 
 
 def _dag_count(findings: Iterable[Finding]) -> int:
@@ -227,7 +234,7 @@ def _in_recorded_incidents(
         shared = {incident.cause, *(_shared_key(c) for c in causes if c and c.shared_thing)}
         errors = {incident.cause, *map(_error_key, causes)} if incident.onset else set()
         # A missing log is a sign of the incident only while none of its members has one.
-        if incident.has_logs or any(cause and cause.fingerprint for cause in causes):
+        if incident.has_logs or any(map(_words_of, causes)):
             errors.discard(_NO_LOG)
         joining = [c for key in shared if key for c in by_shared_cause.get(key, ())]
         alike = (c for key in errors if key for c in by_error.get(key, ()))
@@ -255,7 +262,7 @@ def still_members(incident: IncidentId, findings: Iterable[Finding]) -> list[Fin
 
 def _what_it_shows(finding: Finding) -> Literal["nothing", "a verdict"] | tuple[str | None, ...]:
     cause = finding.cause
-    if cause and cause.fingerprint:
+    if _words_of(cause):
         return (_error_key(cause) or _shared_key(cause),)
     return "nothing" if finding.kind in ("failed", "needs_clearing") else "a verdict"
 
@@ -271,10 +278,11 @@ def _staying(
         return members
     first_recovery = min(recovered_at)
     going_on = {f.subject: f for f in members if _has_failed_since(f, first_recovery)}
-    if len(going_on) > len(recovered_at) or _dag_count(going_on.values()) >= incident.fewest_dags:
+    are_few = len(going_on) < len(recovered_at) or len(going_on) == len(members) == 1
+    if not are_few or _dag_count(going_on.values()) >= incident.fewest_dags:
         return members
     staying = [finding for finding in members if finding.subject not in going_on]
-    return staying if recorded or not going_on or _dag_count(staying) >= FEWEST_DAGS else []
+    return staying if recorded or _dag_count(staying) > 1 else []
 
 
 def _has_failed_since(finding: Finding, recovery: datetime) -> bool:
@@ -303,7 +311,7 @@ def _with_the_same_cause(candidates: Sequence[_Candidate]) -> Mapping[Subject, t
 
 
 def _incident(incident: IncidentId, members: list[Finding]) -> Incident:
-    cause = next((f.cause for f in members if f.cause and f.cause.fingerprint), None)
+    cause = next((f.cause for f in members if _words_of(f.cause)), None)
     if cause and cause.shared_thing:
         evidence = Message("incident.shared_thing", kind=cause.shared_thing.kind)
     elif cause:

@@ -25,6 +25,10 @@ _HOSTS = (
 _ACCOUNT = rf"""(?:user|role|account) \\?['"]{_NAME}|([\w.-]+@[\w.-]+\.gserviceaccount\.com)"""
 
 _Rules = tuple[tuple[str, str], ...]
+_QUOTAS: _Rules = (
+    ("quota", r"""quota (?:metric )?\\?['"]([^'"\\]+)|quota for ([\w -]+)"""),
+    ("quota", r"exceeded quota: ([\w-]+)"),
+)
 _BY_FAULT: dict[str, _Rules] = {
     "Connection not found": (("connection", rf"conn_id {_NAME}|connection with id {_NAME}"),),
     "Variable not found": (
@@ -52,10 +56,8 @@ _BY_FAULT: dict[str, _Rules] = {
         ("image", rf"""pull image \\?['"]{_NAME}|pull access denied for {_NAME}"""),
         ("account", rf"User: (arn:\S+?)(?:/[^/\s]+)? is not|{_ACCOUNT}"),
     ),
-    "quota exceeded": (
-        ("quota", r"""quota (?:metric )?\\?['"]([^'"\\]+)|quota for ([\w -]+)"""),
-        ("quota", r"exceeded quota: ([\w-]+)"),
-    ),
+    "quota exceeded": _QUOTAS,
+    "rate limit": _QUOTAS,
 }
 _BY_KIND: dict[CauseKind, _Rules] = {
     "permission": (("account", _ACCOUNT), *(("host", regex) for regex in _HOSTS)),
