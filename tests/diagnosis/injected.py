@@ -57,7 +57,9 @@ def _bigquery(site, kind, text):
 
 
 def password(thing, site):
-    return _postgres(site, "warehouse", f'FATAL:  password authentication failed for user "{thing}"')
+    return _postgres(
+        site, "warehouse", f'FATAL:  password authentication failed for user "{thing}"'
+    )
 
 
 def host(thing, site):
@@ -258,7 +260,9 @@ def _dag_count(faults):
 
 def _going_on_alone(world, members, fewest):
     """Return the few that still failed when most members had passed again."""
-    passed = [world.find(each.name)[1 - each.days[-1]].end for each in members if 1 not in each.days]
+    passed = [
+        world.find(each.name)[1 - each.days[-1]].end for each in members if 1 not in each.days
+    ]
     going_on = [
         each
         for each in members

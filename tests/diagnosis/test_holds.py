@@ -318,6 +318,7 @@ def test_the_failure_inside_a_subdag_is_the_root(world, airflow):
     assert (finding.title, finding.withheld) == ("main.export.copy", None)
     assert (finding.owner, finding.policy.tier) == ("ada@example.com", 1)
     assert blocked(finding) == {"main.export"}
+    assert finding.blocks[0].cause is None  # It did not run in spite of the failure.
 
 
 @pytest.mark.parametrize(

@@ -234,6 +234,55 @@ def test_a_member_that_goes_on_failing_alone_leaves(world, airflow, are_others_c
     assert members(diagnosis) == ([] if are_others_cleared else [others])
 
 
+@pytest.mark.parametrize(("count", "going_on", "staying"), [(3, 1, 2), (4, 2, 4), (5, 2, 3)])
+def test_an_incident_that_is_first_seen_late_loses_only_a_minority(
+    world, airflow, count, going_on, staying
+):
+    tasks = marts(world, count)
+    fail(world, tasks, NO_VARIABLE, 2)
+    fail(world, tasks[-going_on:], NO_VARIABLE)
+
+    assert members(diagnose(airflow)) == [tasks[:staying]]
+
+
+@without_frames
+def test_a_task_that_passed_while_the_others_failed_does_not_join_a_day_later(world, airflow):
+    late, *tasks = marts(world, 6, healthy_days=[3])
+    fail(world, tasks, NAMELESS, 2)
+    fail(world, [late, *tasks], NAMELESS)
+
+    assert members(diagnose(airflow)) == [tasks]
+
+
+@pytest.mark.parametrize(("last", "joined"), [(1, 6), (2, 5), (None, 5)])
+def test_an_exit_code_is_like_neither_another_nor_a_missing_log(world, airflow, last, joined):
+    tasks = marts(world, 6, healthy_days=[2])
+    error = "AirflowException: Bash command failed. The command returned a non-zero exit code {}."
+    for task, code in zip(tasks, [1, 1, 1, 1, 1, last], strict=True):
+        world.breaks(task, error.format(code))
+    world.play()
+    if last is None:
+        world.find(tasks[-1])[-1].logs.clear()
+
+    diagnosis = diagnose(airflow)
+
+    assert members(diagnosis) == [tasks[:joined]]
+    assert diagnosis.incidents[0].evidence.name == "together"
+    assert to_clear(airflow, diagnosis.incidents[0].id) == tasks[:joined]
+
+
+@without_frames
+def test_a_rate_limit_joins_by_the_quota_that_it_names(world, airflow):
+    other, *tasks = marts(world, 4)
+    error = "TooManyRequests: 429 Quota exceeded for quota metric '{}' and limit 'Reads per minute'"
+    world.breaks(other, error.format("Write requests"))
+    for task in tasks:
+        world.breaks(task, error.format("Read requests"))
+    world.play()
+
+    assert members(diagnose(airflow)) == [tasks]
+
+
 def test_a_member_that_only_waits_for_its_clear_stays(world, airflow):
     forgotten, *others = tasks = marts(world, 4)
     fail(world, tasks, NO_VARIABLE)

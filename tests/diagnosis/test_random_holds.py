@@ -108,13 +108,15 @@ class Replay:
 
     def stuck_with(self, roots):
         """Return what never proceeds if these faults and limits stay, and all others go."""
-        world = pickle.loads(self._frozen)  # noqa: S301
+        world = pickle.loads(self._frozen)
         assets = world.extensions.pop()
         broken = [each for each in world.instances if each.state != "success"]
         names = {each: name_of(each.run, each.task.task_id) for each in broken}
         queued = [run for run in world.runs.values() if run.state == "queued"]
         faulty = [each for each in broken if is_faulty(world, each)]
-        red_parents = {e: [p.task.task_id for p in world.parents(e) if p.state in RED] for e in broken}
+        red_parents = {
+            e: [p.task.task_id for p in world.parents(e) if p.state in RED] for e in broken
+        }
         world.mend()
         world.pools["spare"] = ROOMY
         for limit in set(self.limits) - set(roots):

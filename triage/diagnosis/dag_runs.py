@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from triage.airflow.facts import Dag, DagRun, RunKey, TaskInstance
 from triage.diagnosis.empty_runs import green_run_step
-from triage.diagnosis.never_starts import zero_limit
+from triage.diagnosis.never_starts import parent_left_out, zero_limit
 from triage.diagnosis.slots import has_lasted, run_slots_node
 from triage.diagnosis.steps import Root, Step, keys, remedy, verdict
 from triage.grouping import grouped
 from triage.logs import diagnose_text
 from triage.model import Message, Subject
-from triage.snapshot.dependencies.remembered import remembered
 from triage.snapshot.dependencies.run_slots import dag_run_slots, run_slots
 from triage.snapshot.deployment import Deployment
+from triage.snapshot.once import once
 from triage.snapshot.questions import (
     ActiveInstances,
     Components,
@@ -47,7 +47,7 @@ def run_step(deployment: Deployment, run: DagRun) -> Step:
     return _queued_run(deployment, dag, run)
 
 
-@remembered
+@once
 def active_by_run(deployment: Deployment) -> Mapping[RunKey, list[TaskInstance]]:
     return dict(grouped(deployment.ask(ActiveInstances()), lambda ti: ti.run))
 
@@ -70,7 +70,7 @@ def _queued_run(deployment: Deployment, dag: Dag, run: DagRun) -> Step:
     return _held_run(deployment, run, verdict("queued", is_run=True), remedy("start_the_run"))
 
 
-@remembered
+@once
 def _has_just_freed_a_slot(deployment: Deployment, dag_id: str) -> bool:
     recently = deployment.now - deployment.rules.shortest_wait
     ends = (run.end_date for run in deployment.ask(RunHistory(dag_id, recently)))
@@ -115,6 +115,9 @@ def _failed_run(deployment: Deployment, run: DagRun) -> Step:
         task_ids = sorted({ti.key.task_id for ti in cut_off})
         why = verdict("dagrun_timeout", timeout=details.run_timeout, cut_off=task_ids)
         advice = remedy("beat_the_timeout")
+    # The scheduler fails a run in which nothing can start.
+    unstarted = (parent_left_out(deployment, run, ti) for ti in instances if ti.state is None)
+    why, advice = next(filter(None, unstarted), (why, advice))
     subject = Subject("runs", run.key.dag_id)
     root = Root(
         subject=subject, kind="run_failed", since=ended, verdict=why, run=run, advice=advice

@@ -19,8 +19,8 @@ from triage.diagnosis.steps import Cleared, Junction, Node, NotTriggered, Root, 
 from triage.diagnosis.unfinished_tasks import unfinished_step
 from triage.grouping import reachable
 from triage.model import Message, Subject
-from triage.snapshot.dependencies.remembered import remembered
 from triage.snapshot.deployment import Deployment
+from triage.snapshot.once import once
 from triage.snapshot.questions import InstancesOf
 from triage.snapshot.snapshot import Unreadable, for_each, walk
 
@@ -217,7 +217,7 @@ class Graph:
         return Step(root=replace(root, unreadable=str(error)), is_certain=True)
 
 
-@remembered
+@once
 def _failed_in(deployment: Deployment, run: RunKey) -> Junction | None:
     failed = (ti for ti in deployment.ask_or(InstancesOf(run), ()) if ti.state == "failed")
     holders: dict[Node, int] = {ti.key: 1 for ti in failed}

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from triage.airflow.facts import TaskInstance, TaskInstanceKey
 from triage.diagnosis.steps import Junction, Step
-from triage.snapshot.dependencies.remembered import remembered
 from triage.snapshot.dependencies.tasks import has_parents_of_its_own
 from triage.snapshot.deployment import Deployment
+from triage.snapshot.once import once
 
 StepOf = Callable[[Deployment, TaskInstance], Step]
 
@@ -28,6 +28,6 @@ def shared_step(deployment: Deployment, instance: TaskInstance, step_of: StepOf)
     return replace(step, root=replace(step.root, instance=instance)) if step.root else step
 
 
-@remembered
+@once
 def _steps(_: Deployment) -> dict[tuple[TaskInstanceKey, str], Step]:
     return {}

@@ -1,11 +1,12 @@
 """Work that the scheduler will never accept, whether it is waiting now or has yet to be due."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from triage.airflow.facts import Dag, Task, TaskInstance
+from triage.airflow.facts import Dag, DagRun, Task, TaskInstance, TaskKey
 from triage.diagnosis.steps import remedy, verdict
 from triage.model import Message
 from triage.snapshot.dependencies.task_slots import scheduler_reasons
@@ -80,14 +81,35 @@ def scheduler_obstacle(deployment: Deployment, instance: TaskInstance) -> Obstac
 
 
 def _dates(deployment: Deployment, dag: Dag, task: Task) -> Obstacle | None:
-    """Airflow makes no instance of a task in a run that is outside the task's own dates."""
     if dag.next_date is None and dag.schedule and not dag.asset_scheduled:
         return None  # Its schedule has ended.
     date = dag.next_date or deployment.now
-    if task.start_date and date < task.start_date:
-        why = verdict("left_out", date=date, setting="start_date", limit=task.start_date)
-        return Obstacle(why, remedy("move_the_date", setting="start_date"))
-    if task.end_date and date > task.end_date:
-        why = verdict("left_out", date=date, setting="end_date", limit=task.end_date)
-        return Obstacle(why, remedy("move_the_date", setting="end_date"))
+    if fields := _dates_against(task, date):
+        return Obstacle(verdict("left_out", **fields), remedy("move_the_date", **fields))
     return None
+
+
+def _dates_against(task: Task, date: datetime) -> dict[str, object]:
+    """Airflow makes no instance of a task in a run that is outside the task's own dates."""
+    if task.start_date and date < task.start_date:
+        return {"date": date, "setting": "start_date", "limit": task.start_date}
+    if task.end_date and date > task.end_date:
+        return {"date": date, "setting": "end_date", "limit": task.end_date}
+    return {}
+
+
+def left_out_of(deployment: Deployment, run: DagRun, task_ids: Iterable[str]) -> Obstacle | None:
+    """Return the obstacle to waiting for these tasks, if their dates leave one out of the run."""
+    for task_id in task_ids:
+        task = deployment.task(run.key.dag_id, task_id)
+        fields = _dates_against(task, run.logical_date) if task else {}
+        if fields and not deployment.in_run(run.key, [task_id]):
+            why = verdict("awaits_left_out", task=TaskKey(run.key.dag_id, task_id), **fields)
+            return Obstacle(why, remedy("do_without_it", **why.fields))
+    return None
+
+
+def parent_left_out(deployment: Deployment, run: DagRun, instance: TaskInstance) -> Obstacle | None:
+    """A trigger rule counts a parent that has no instance as one that has yet to finish."""
+    task = deployment.task(*instance.key.task)
+    return left_out_of(deployment, run, task.upstream if task else ())

@@ -7,6 +7,7 @@ from datetime import timedelta
 from triage.airflow.facts import DagRun, SensorTarget, TaskInstance
 from triage.diagnosis.left_behind import as_cleared, changed_since, was_broken_at
 from triage.diagnosis.missing_runs import Verdict, why_no_run, why_paused
+from triage.diagnosis.never_starts import left_out_of
 from triage.diagnosis.steps import Node, Step, keys, root_at
 from triage.model import Message, Subject
 from triage.snapshot.dependencies.awaited import (
@@ -152,6 +153,10 @@ class _Sensor:
         date = at.logical_date
         if at.run and has_unnamed_members(self.deployment, target):
             return self._on_unnamed_members(target, at.run)
+        if at.run and (obstacle := left_out_of(self.deployment, at.run, target.task_ids)):
+            step = self._own_fault(Verdict(obstacle.verdict, obstacle.advice, clear_helps=False))
+            # No wait will help it, unless the date is only that of its last success.
+            return replace(step, is_certain=not self.wait.is_borrowed and self.is_waiting)
         if at.run:
             return self._own_fault(Message("sensor.no_such_task", target=target, date=date))
         if why := why_no_run(self.deployment, self.sensor, target, date):

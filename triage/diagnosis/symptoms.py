@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import islice
 
-from triage.airflow.facts import Component, DagRun, RunKey, TaskInstance
+from triage.airflow.facts import Component, DagRun, RunKey, SensorTarget, TaskInstance
 from triage.diagnosis.dag_runs import active_by_run, why_frozen
 from triage.diagnosis.empty_runs import is_empty, may_be_empty, recent_green_runs
 from triage.diagnosis.graph import Graph
@@ -16,9 +16,9 @@ from triage.diagnosis.slots import has_lasted, waits_for_airflow
 from triage.diagnosis.steps import Node
 from triage.grouping import grouped
 from triage.model import RecordedRuns, Subject
-from triage.snapshot.dependencies.remembered import remembered
 from triage.snapshot.dependencies.subdags import is_subdag_operator
 from triage.snapshot.deployment import LONGEST_INTERVAL, Deployment
+from triage.snapshot.once import once
 from triage.snapshot.questions import (
     ActiveInstances,
     AllDags,
@@ -43,7 +43,15 @@ def grow_from_symptoms(graph: Graph) -> set[Node]:
     lists = RedSince(window), ActiveInstances(), OpenRuns(), FailedRuns(window), ImportErrors()
     snapshot.prefetch([AllDags(), Components(), recent_green_runs(deployment), *lists])
     records = [runs for of_subject in deployment.recorded_runs.values() for runs in of_subject]
-    sources = _tasks, _runs, _not_about_runs, _may_never_start, _may_be_deadlocked, _empty_runs
+    sources = (
+        _tasks,
+        _runs,
+        _not_about_runs,
+        _may_never_start,
+        _may_await_in_vain,
+        _may_be_deadlocked,
+        _empty_runs,
+    )
     symptoms = all_of(sources, lambda source: source(deployment))
     symptoms += all_of(records, lambda recorded: _still_broken(deployment, recorded))
     older = {ti.key: ti for ti in all_of(records, lambda r: _red_near(deployment, r))}
@@ -100,6 +108,30 @@ def _may_never_start(deployment: Deployment) -> Iterator[Node]:
     oldest_first = sorted(still, key=lambda ti: (ti.changed, ti.key.task))
     by_task = grouped(oldest_first, lambda ti: ti.key.task)
     yield from (instances[0].key for instances in islice(by_task.values(), _MOST_YOUNG_TASKS))
+
+
+def _may_await_in_vain(deployment: Deployment) -> list[Node]:
+    """Return the young sensors on an idle DAG whose target has a start or end date near theirs."""
+    began = {run.key: run.began for run in deployment.ask(OpenRuns())}
+    waiting = [
+        (ti, ti.target)
+        for ti in deployment.ask(ActiveInstances())
+        if ti.target and ti.target.task_ids and not deployment.open_runs.get(ti.target.dag_id)
+        if (since := began.get(ti.run)) and has_lasted(deployment, since)
+        if not _may_be_stuck(deployment, since) and not ti.is_marker
+    ]
+
+    def if_near_a_limit(pair: tuple[TaskInstance, SensorTarget]) -> list[Node]:
+        sensor, target = pair
+        tasks = deployment.ask_or(TasksOf(target.dag_id), None) or {}
+        awaited = [tasks[task_id] for task_id in target.task_ids if task_id in tasks]
+        early, late = (sensor.logical_date + sign * LONGEST_INTERVAL for sign in (-1, 1))
+        is_near = any(
+            (t.start_date or early) > early or (t.end_date or late) < late for t in awaited
+        )
+        return [sensor.key] if is_near else []
+
+    return all_of(waiting[:_MOST_YOUNG_TASKS], if_near_a_limit)
 
 
 def _may_be_deadlocked(deployment: Deployment) -> Iterator[Node]:
@@ -159,7 +191,7 @@ def _without_red_task(deployment: Deployment, failed: Iterable[DagRun]) -> list[
     return [r.key for r in failed if r.key not in accounted_for and r.key.dag_id not in flooded]
 
 
-@remembered
+@once
 def _runs_with_red_task(deployment: Deployment) -> set[RunKey]:
     return {ti.run for ti in deployment.ask(RedSince(deployment.window_start)) if not ti.is_marker}
 

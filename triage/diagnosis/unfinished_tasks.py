@@ -8,19 +8,25 @@ from triage.airflow.facts import OPEN_RUN_STATES, DagRun, TaskInstance, TaskInst
 from triage.diagnosis.approvals import waiting_step
 from triage.diagnosis.dag_runs import why_frozen
 from triage.diagnosis.map_indexes import shared_step
-from triage.diagnosis.never_starts import Obstacle, pool_obstacle, scheduler_obstacle, zero_limit
+from triage.diagnosis.never_starts import (
+    Obstacle,
+    parent_left_out,
+    pool_obstacle,
+    scheduler_obstacle,
+    zero_limit,
+)
 from triage.diagnosis.sensors import sensor_step, waits_as_usual
 from triage.diagnosis.slots import has_lasted, task_slots_node, waits_for_airflow
 from triage.diagnosis.steps import Junction, Node, Step, keys, remedy, root_at, verdict
 from triage.logs.fingerprint import fingerprint, fingerprint_version_2
 from triage.model import Cause, CauseKind, Message, SharedThing
-from triage.snapshot.dependencies.remembered import remembered
 from triage.snapshot.dependencies.sensor_offsets import may_await_a_task
 from triage.snapshot.dependencies.sensors import wait_of
 from triage.snapshot.dependencies.task_slots import scheduler_reasons, slots_ahead, worker_slots
 from triage.snapshot.dependencies.tasks import has_parents_of_its_own, parents, unmet_past
 from triage.snapshot.dependencies.triggers import triggered_run
 from triage.snapshot.deployment import Deployment
+from triage.snapshot.once import once
 from triage.snapshot.questions import Pools
 
 _HUNG_FACTOR = 3
@@ -115,7 +121,7 @@ def _ready_since(deployment: Deployment, instance: TaskInstance, run: DagRun) ->
     return ends[key]
 
 
-@remembered
+@once
 def _parents_ended(_: Deployment) -> dict[TaskInstanceKey, datetime]:
     return {}
 
@@ -155,7 +161,8 @@ def _not_started(deployment: Deployment, instance: TaskInstance, run: DagRun) ->
     stopped = deployment.stopped("scheduler")
     reasons: list[str] = []
     if not stopped and has_lasted(deployment, since):
-        if obstacle := scheduler_obstacle(deployment, instance):
+        obstacle = parent_left_out(deployment, run, instance)
+        if obstacle := obstacle or scheduler_obstacle(deployment, instance):
             return _never(instance, obstacle, since)
         reasons += scheduler_reasons(deployment, instance).values()
     why = verdict("not_scheduled", reasons=reasons)
@@ -209,7 +216,7 @@ def _queued(deployment: Deployment, instance: TaskInstance, since: datetime) -> 
     return _with_shared_cause(step, line, label, SharedThing("workers", ""))
 
 
-@remembered
+@once
 def _workers_that_only_wait(deployment: Deployment, fewest: int) -> tuple[Node, ...]:
     """Return the workers' slots, if all that runs is waiting for other tasks."""
     slots = worker_slots(deployment)
@@ -251,7 +258,7 @@ def _working(deployment: Deployment, instance: TaskInstance) -> Step:
     return Step(root=root, is_certain=is_hung)
 
 
-@remembered
+@once
 def _usual_duration(deployment: Deployment, task: TaskKey) -> timedelta | None:
     durations = [
         (ti.end_date - ti.start_date).total_seconds()

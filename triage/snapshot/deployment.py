@@ -11,6 +11,7 @@ from triage.grouping import grouped
 from triage.model import Message, Policy, RecordedRuns, Subject
 from triage.rules import Rules, describe, split_owners
 from triage.settings import Settings
+from triage.snapshot.once import memory_of
 from triage.snapshot.questions import (
     ActiveInstances,
     AllDags,
@@ -55,6 +56,7 @@ class Deployment:
         self.window_start = self.now - settings.lookback
         self.rules = Rules(settings, self.now.date())
         self.recorded_runs = grouped(recorded_runs, lambda recorded: recorded.subject)
+        self.memory = memory_of(snapshot, self.window_start, *recorded_runs)
         self._policies: dict[tuple[str, str, str], Policy] = {}
         self._confidential: dict[str, bool] = {}
 

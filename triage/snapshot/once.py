@@ -1,12 +1,13 @@
 """Work that thousands of task instances share, done once for each look at Airflow."""
 
 from collections.abc import Callable, Hashable
-from datetime import datetime
 from functools import lru_cache, wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-from triage.snapshot.deployment import Deployment
 from triage.snapshot.snapshot import NotFetchedYet, Question, Snapshot
+
+if TYPE_CHECKING:
+    from triage.snapshot.deployment import Deployment
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -34,16 +35,19 @@ class Memory:
 
 
 @lru_cache(maxsize=1)
-def _memory_of(snapshot: Snapshot, window_start: datetime) -> Memory:
+def memory_of(snapshot: Snapshot, *assumptions: Hashable) -> Memory:
+    """Return the same Memory in every round, as long as the assumptions are the same."""
     return Memory(snapshot)
 
 
-def once(work: Callable[Concatenate[Deployment, P], T]) -> Callable[Concatenate[Deployment, P], T]:
-    """Keep a function's results from round to round. They may not depend on rules or bugs."""
+def once(
+    work: Callable[Concatenate["Deployment", P], T],
+) -> Callable[Concatenate["Deployment", P], T]:
+    """Keep a function's results from round to round. Callers must not change a result."""
 
     @wraps(work)
-    def remembered(deployment: Deployment, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        memory = _memory_of(deployment.snapshot, deployment.window_start)
-        return memory.get((work, *args, *kwargs.items()), lambda: work(deployment, *args, **kwargs))
+    def remembered(deployment: "Deployment", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        name = (work, *args, *kwargs.items())
+        return deployment.memory.get(name, lambda: work(deployment, *args, **kwargs))
 
     return remembered

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from triage.airflow.client import Airflow
 from triage.airflow.facts import DagRun
 from triage.airflow.scheduling import Backfill, open_backfill
-from triage.snapshot.dependencies.remembered import remembered
 from triage.snapshot.deployment import Deployment
+from triage.snapshot.once import once
 from triage.snapshot.questions import AboutDag
 
 
@@ -63,7 +63,7 @@ def _backfill(deployment: Deployment, dag_id: str) -> Backfill | None:
     return deployment.ask_or(BackfillOf(dag_id), None)
 
 
-@remembered
+@once
 def _slots(deployment: Deployment, dag_id: str, backfill: Backfill | None) -> RunSlots:
     runs = sorted(deployment.open_runs.get(dag_id, ()), key=lambda run: run.logical_date)
     if any(run.run_type == "backfill" for run in runs) and _backfill(deployment, dag_id):

@@ -8,8 +8,8 @@ from triage.airflow.client import Airflow
 from triage.airflow.facts import Pool, TaskInstance, TaskInstanceKey
 from triage.airflow.scheduling import limits_tasks_by_run, unmet_conditions
 from triage.grouping import grouped
-from triage.snapshot.dependencies.remembered import remembered
 from triage.snapshot.deployment import Deployment
+from triage.snapshot.once import once
 from triage.snapshot.questions import AboutInstance, ActiveInstances, Pools
 from triage.snapshot.snapshot import Question, for_each
 
@@ -73,14 +73,14 @@ def slots_behind(deployment: Deployment, holder: TaskInstance) -> list[TaskInsta
     return _waiters_by_holder(deployment).get(holder.key, [])
 
 
-@remembered
+@once
 def worker_slots(deployment: Deployment) -> TaskSlots:
     """Return all that runs. The API gives neither `parallelism` nor the size of the workers."""
     running = [ti for ti in deployment.ask(ActiveInstances()) if ti.state == "running"]
     return TaskSlots(limit="workers", name="", size=len(running), holders=running)
 
 
-@remembered
+@once
 def _waiters_by_holder(deployment: Deployment) -> Mapping[TaskInstanceKey, list[TaskInstance]]:
     scheduled = [ti for ti in deployment.ask(ActiveInstances()) if ti.state == "scheduled"]
     slots_of = for_each(scheduled, lambda ti: slots_ahead(deployment, ti))
@@ -94,7 +94,7 @@ def _waiters_by_holder(deployment: Deployment) -> Mapping[TaskInstanceKey, list[
     return waiters
 
 
-@remembered
+@once
 def _first_by_task(
     deployment: Deployment, key: TaskInstanceKey, state: str | None
 ) -> TaskInstanceKey | None:
@@ -106,7 +106,7 @@ def _run_if_it_counts(deployment: Deployment, key: TaskInstanceKey) -> str | Non
     return key.run_id if deployment.ask(LimitsTasksByRun()) else None
 
 
-@remembered
+@once
 def _holders_by(
     deployment: Deployment, name_of: Callable[[TaskInstance], object]
 ) -> Mapping[object, list[TaskInstance]]:
@@ -130,14 +130,14 @@ def _task(instance: TaskInstance) -> object:
     return instance.key.task
 
 
-@remembered
+@once
 def _pool_slots(deployment: Deployment, pool: Pool) -> TaskSlots:
     in_pool = _holders_by(deployment, _pool)[pool.name]
     holders = [ti for ti in in_pool if ti.state in _HOLD_A_SLOT or pool.include_deferred]
     return TaskSlots(limit="pool", name=pool.name, size=pool.slots, holders=holders)
 
 
-@remembered
+@once
 def _dag_slots(deployment: Deployment, dag_id: str, run_id: str | None) -> TaskSlots | None:
     in_scope = _holders_by(deployment, _run if run_id else _dag)[dag_id, run_id]
     holders = [ti for ti in in_scope if ti.state in _HOLD_A_SLOT]
@@ -147,7 +147,7 @@ def _dag_slots(deployment: Deployment, dag_id: str, run_id: str | None) -> TaskS
     return TaskSlots(limit="max_active_tasks", name=dag_id, size=size, holders=holders)
 
 
-@remembered
+@once
 def _own_slots(deployment: Deployment, dag_id: str, task_id: str) -> TaskSlots:
     """The API does not give the limit, but the scheduler has said that it is reached."""
     holders = _holders_by(deployment, _task)[dag_id, task_id]

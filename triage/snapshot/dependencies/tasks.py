@@ -8,8 +8,8 @@ from operator import attrgetter
 
 from triage.airflow.facts import DagRun, RunKey, TaskInstance, TaskInstanceKey
 from triage.grouping import grouped
-from triage.snapshot.dependencies.remembered import remembered
 from triage.snapshot.deployment import LONGEST_INTERVAL, Deployment
+from triage.snapshot.once import once
 from triage.snapshot.questions import DetailsOf, RunsBetween
 from triage.snapshot.snapshot import for_each
 
@@ -83,19 +83,19 @@ def indexes_of(deployment: Deployment, node: EveryIndex) -> Sequence[TaskInstanc
     return _instances(deployment, node.key.run, node.key.task_id)
 
 
-@remembered
+@once
 def _instances(deployment: Deployment, run: RunKey, task_id: str) -> Sequence[TaskInstance]:
     return deployment.in_run(run, [task_id])
 
 
-@remembered
+@once
 def _by_index(
     deployment: Deployment, run: RunKey, task_id: str
 ) -> Mapping[int, Sequence[TaskInstance]]:
     return dict(grouped(_instances(deployment, run, task_id), lambda ti: ti.key.map_index))
 
 
-@remembered
+@once
 def _by_pass(
     deployment: Deployment, run: RunKey, task_id: str, loop_id: str
 ) -> Mapping[int, Sequence[TaskInstance]]:
@@ -124,7 +124,7 @@ def _is_in_mapped_group(deployment: Deployment, key: TaskInstanceKey) -> bool:
     return bool(task and key.map_index >= 0 and not task.is_mapped)
 
 
-@remembered
+@once
 def _go_by_index(deployment: Deployment, key: TaskInstanceKey, other_task_id: str) -> bool:
     """Say whether two tasks are in one mapped group, where each index follows only its own."""
     pair = key.task_id, other_task_id
@@ -150,7 +150,7 @@ def _are_only_neighbours(
     return prefix in _plain_groups(deployment, key.run)
 
 
-@remembered
+@once
 def _plain_groups(deployment: Deployment, run: RunKey) -> set[str]:
     """Return the prefixes of the groups that hold a task with no map index."""
     names = (ti.key.task_id.split(".") for ti in deployment.in_run(run) if ti.key.map_index < 0)
@@ -175,7 +175,7 @@ def held_next(deployment: Deployment, instance: TaskInstance) -> Sequence[TaskIn
     return _held_next(deployment, instance.key.unmapped, instance.logical_date)
 
 
-@remembered
+@once
 def _held_next(
     deployment: Deployment, key: TaskInstanceKey, date: datetime
 ) -> Sequence[TaskInstance]:
@@ -203,7 +203,7 @@ def _held_next(
     return [ti for waiting in for_each(following, waiting_in) for ti in waiting]
 
 
-@remembered
+@once
 def _previous_run(deployment: Deployment, dag_id: str, date: datetime) -> DagRun | None:
     for span in _SPANS:
         # Runs that are near each other share one question, and so one sorted list.
@@ -220,14 +220,14 @@ def _catches_up(deployment: Deployment, dag_id: str) -> bool:
     return bool(details and details.catchup)
 
 
-@remembered
+@once
 def _runs_between(
     deployment: Deployment, dag_id: str, first: datetime, last: datetime
 ) -> Sequence[DagRun]:
     return _by_date(deployment.ask(RunsBetween(dag_id, first, last)))
 
 
-@remembered
+@once
 def _open_runs_by_date(deployment: Deployment, dag_id: str) -> Sequence[DagRun]:
     return _by_date(deployment.open_runs.get(dag_id, ()))
 

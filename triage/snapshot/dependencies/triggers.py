@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from triage.airflow.client import Airflow
 from triage.airflow.facts import DagRun, RunKey, TaskInstance, TaskInstanceKey, TaskKey
 from triage.airflow.scheduling import declared_trigger
-from triage.snapshot.dependencies.remembered import remembered
 from triage.snapshot.dependencies.subdags import subdag_run
 from triage.snapshot.deployment import HISTORY_SPANS, Deployment
+from triage.snapshot.once import once
 from triage.snapshot.questions import AboutInstance, TaskHistory, XcomOf
 from triage.snapshot.snapshot import for_each
 
@@ -61,12 +61,12 @@ def would_trigger(deployment: Deployment, key: TaskInstanceKey) -> str | None:
     return deployment.ask_or(DeclaredTriggerOf(first), None)
 
 
-@remembered
+@once
 def _first_asked(_: Deployment) -> dict[tuple[TaskKey, bool], TaskInstanceKey]:
     return {}
 
 
-@remembered
+@once
 def _last_triggered(deployment: Deployment, task: TaskKey) -> str | None:
     history = deployment.ask_or(TaskHistory(*task, deployment.now - HISTORY_SPANS[0]), ())
     named = (ti for ti in history if ti.trigger_dag_id)
