@@ -302,6 +302,28 @@ def test_retries_count_only_past_their_usual_time(world, airflow, usual_hours, f
 
 
 @pytest.mark.parametrize("major", [2])
+def test_a_subdag_that_stayed_paused_is_one_finding(world, airflow):
+    world.dag("main").task("export", operator="SubDagOperator")
+    subdag = world.dag("main.export", extra={"is_subdag": True}).task("copy").task("check")
+    airflow.routes["GET /dags"] = lambda _: {
+        "dags": airflow.rows.dags([world.dags["main"]]),
+        "total_entries": 1,
+    }
+    world.breaks("main.export", state="running")
+    world.breaks("main.export.copy", state="scheduled")
+    world.breaks("main.export.check", state="scheduled")
+    world.play()
+    subdag.paused = True
+    for instance in world.find("main.export.copy") + world.find("main.export.check"):
+        instance.state = None
+
+    (finding,) = diagnose(airflow).findings
+
+    assert (finding.title, finding.reason, finding.withheld) == ("main.export", "paused", None)
+    assert "main.export" in blocked(finding)
+
+
+@pytest.mark.parametrize("major", [2])
 def test_the_failure_inside_a_subdag_is_the_root(world, airflow):
     world.dag("main", tags=["impact/tier_1"]).task("export", operator="SubDagOperator")
     world.dag("main.export", owner="airflow", extra={"is_subdag": True}).task("copy")

@@ -339,12 +339,12 @@ def test_files_that_import_one_broken_module_are_an_incident_with_nothing_to_cle
     assert (len(incident.members), incident.command) == (3, None)
 
 
-@pytest.mark.parametrize("fault", ["full pool", "dead workers"])
+@pytest.mark.parametrize("fault", ["full pool", "dead workers", "parallelism"])
 def test_tasks_that_cannot_start_for_one_reason_are_an_incident(world, airflow, fault):
     tasks = marts(world, 3)
     world.pools["default_pool"] = 0 if fault == "full pool" else 128
-    for task in tasks if fault == "dead workers" else ():
-        world.breaks(task, state="queued")
+    for task in tasks if fault != "full pool" else ():
+        world.breaks(task, state="queued" if fault == "dead workers" else "scheduled")
     world.play()
 
     diagnosis = diagnose(airflow)

@@ -77,8 +77,11 @@ def held_up_world(seed):
 
 
 def _clear_an_old_run(random, world):
-    """A day ago somebody cleared a failed run, which may find that later runs hold every slot."""
-    if failed := [run for run in world.runs.values() if run.state == "failed" and run.dag.schedule]:
+    """Clear a failed run that leaves no sensor red. Later runs may now hold every slot."""
+    sensors = [each for each in world.instances if each.task.target and each.state == "failed"]
+    awaited = {each.run for sensor in sensors for each in world.awaited(sensor)}
+    runs = [run for run in world.runs.values() if run.dag.schedule and run not in awaited]
+    if failed := [run for run in runs if run.state == "failed"]:
         run = random.choice(failed)
         for instance in (each for each in run.instances if each.state in RED):
             instance.state, instance.updated, instance.was_reset = None, world.tick(), True
@@ -106,8 +109,11 @@ class Replay:
         self.limits = sorted({*waiting & world.pools.keys(), *world.count_runs("queued")})
         self._frozen = pickle.dumps(world)
 
-    def stuck_with(self, roots):
-        """Return what never proceeds if these faults and limits stay, and all others go."""
+    def stuck_with(self, roots, pinned=()):
+        """Return what never proceeds if these faults and limits stay, and all others go.
+
+        `pinned` gives the positions of instances that stay stuck whatever is mended.
+        """
         world = pickle.loads(self._frozen)
         assets = world.extensions.pop()
         broken = [each for each in world.instances if each.state != "success"]
@@ -124,7 +130,12 @@ class Replay:
                 world.pools[limit] = ROOMY
             else:
                 world.dags[limit].max_active_runs = ROOMY
+        pinned = [world.instances[position] for position in pinned]
         for each in broken:
+            if each in pinned:
+                each.task = replace(each.task, target=None)
+                each.state = each.state if each.state in (*RED, "running") else "deferred"
+                continue
             if each in faulty:
                 each.state = each.state if each.name in roots else "success"
                 continue
@@ -163,9 +174,8 @@ def _starved(world, assets, was_broken):
         instances = world.find(task)
         passed = [number for number, each in enumerate(instances) if each not in was_broken]
         missed = instances[passed[-1] + 1 :] if passed else instances
-        if missed:
-            return any(each.state == "success" for each in missed)
-        return task.partition(".")[0] not in starved
+        is_mended = not missed or any(each.state == "success" for each in missed)
+        return is_mended and task.partition(".")[0] not in starved
 
     for dag_id, condition in assets.conditions.items():  # Each comes after its producers.
         coming = {uri for task, uris in assets.outlets.items() if delivers(task) for uri in uris}
@@ -179,7 +189,7 @@ def subsets(items):
     return [frozenset(some) for size in sizes for some in combinations(items, size)]
 
 
-def held_by_each_root(world):
+def held_by_each_root(world, pinned=()):
     """A root is a faulty task, or a deadlock: the fewest limits that stop work by themselves."""
     replay, deadlocks = Replay(world), []
     assert not replay.stuck_with([])
@@ -189,12 +199,32 @@ def held_by_each_root(world):
     harmless = set(replay.limits).difference(*deadlocks)
     roots = replay.faults + ["deadlock"] * bool(deadlocks)
     stuck = {
-        some: replay.stuck_with({*some, *(replay.limits if "deadlock" in some else harmless)})
+        some: replay.stuck_with(
+            {*some, *(replay.limits if "deadlock" in some else harmless)}, pinned
+        )
         for some in subsets(roots)
     }
     return {
         root: set().union(*(stuck[some] - stuck[some - {root}] for some in stuck)) for root in roots
     }
+
+
+def has_no_bearing(world, pairs):
+    """Return those pairs of a root and a waiter in which the root never makes the difference.
+
+    One root may hold both slots of a pool, and a second root one of them. The second makes the
+    difference only while the other slot's holder stays stuck, so that is tried too.
+    """
+    stuck = [number for number, each in enumerate(world.instances) if each.state != "success"]
+    holders = [number for number in stuck if world.instances[number].state == "running"]
+    for pinned in [*combinations(stuck, 1), *combinations(holders, 2)]:
+        if pairs:
+            pairs = pairs - pairs_in(held_by_each_root(world, pinned))
+    return pairs
+
+
+def pairs_in(by_root):
+    return {(root, name) for root, names in by_root.items() for name in names}
 
 
 def listed_under_each_root(world, diagnosis):
@@ -217,5 +247,8 @@ def test_whatever_can_never_proceed_is_under_exactly_its_roots(seed):
 
     diagnosis = diagnose(FakeAirflow(world, major=2 + seed % 2))
 
-    assert listed_under_each_root(world, diagnosis) == held_by_each_root(world)
+    listed, held = listed_under_each_root(world, diagnosis), held_by_each_root(world)
+    assert listed.keys() == held.keys()
+    assert not pairs_in(held) - pairs_in(listed)
+    assert not has_no_bearing(world, pairs_in(listed) - pairs_in(held))
     assert diagnosis.complete

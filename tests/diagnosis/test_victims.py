@@ -154,3 +154,14 @@ def test_a_sensor_on_a_group_with_a_skipped_and_a_hung_task_is_under_the_hung_on
     world.play()
 
     assert roots(airflow) == {"up.tables.load": {"down.wait"}}
+
+
+@pytest.mark.parametrize("fails_fast", [True, False])
+def test_what_fail_fast_skipped_is_under_the_task_that_failed(world, airflow, fails_fast):
+    world.dag("etl").task("breaks").task("child", ["breaks"]).task("sibling")
+    world.breaks("etl.breaks")
+    world.breaks("etl.sibling", state="skipped")
+    (child,) = world.play().find("etl.child")
+    child.state = "skipped" if fails_fast else child.state
+
+    assert roots(airflow) == {"etl.breaks": {"etl.child", *["etl.sibling"] * fails_fast}}

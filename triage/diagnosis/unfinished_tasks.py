@@ -188,8 +188,12 @@ def _scheduled(deployment: Deployment, instance: TaskInstance, since: datetime) 
             return _never(instance, obstacle, since)
         reasons = list(scheduler_reasons(deployment, instance).values())
         why, advice = verdict("not_queued", reasons=reasons), remedy("ask_the_scheduler")
-        held_by = () if reasons else _workers_that_only_wait(deployment, 1)
-        return _stalled(deployment, instance, why, advice, since, held_by)
+        if reasons:
+            return _stalled(deployment, instance, why, advice, since)
+        held_by = _workers_that_only_wait(deployment, 1)
+        step = _stalled(deployment, instance, why, advice, since, held_by)
+        line, label = "Scheduled tasks are not queued", "Airflow: scheduled tasks are not queued"
+        return _with_shared_cause(step, line, label, SharedThing("executor", ""))
     node = task_slots_node(deployment, slots, slots.taken_by(instance))
     if slots.limit != "pool":
         why = verdict("not_queued", reasons=[], limit=slots.limit, size=slots.size)

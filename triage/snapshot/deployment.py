@@ -82,9 +82,11 @@ class Deployment:
             parent = self.dags.get(parent_id) or self._subdag(parent_id)
             task = parent and self.tasks(parent_id).get(dag_id.removeprefix(f"{parent_id}."))
             if parent and task and "SubDag" in task.operator:
+                details = self.ask_or(DetailsOf(dag_id), None)  # It can be paused by itself.
                 return replace(
                     parent,
                     dag_id=dag_id,
+                    paused=parent.paused or bool(details and details.dag.paused),
                     owners=tuple(split_owners(task.owner)),
                     next_date=None,
                     next_due=None,
