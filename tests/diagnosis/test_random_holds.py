@@ -2,7 +2,8 @@
 
 The oracle follows no dependency. It mends some of the roots in a copy of the world, lets the
 scheduler play on, and sees what is still stuck. A root holds something up if mending it makes the
-difference, with some choice of the other roots mended.
+difference, with some choice of the other roots mended. All such roots must be listed, and no
+other may be, unless it is only masked.
 """
 
 import pickle
@@ -10,12 +11,13 @@ from collections import defaultdict
 from dataclasses import replace
 from itertools import combinations
 from random import Random
+from typing import NamedTuple
 
 import pytest
 
 from tests.diagnosis.harness import diagnose, seeds
 from tests.fake_airflow import FakeAirflow, World
-from tests.fake_airflow.assets import Assets, all_of, any_of
+from tests.fake_airflow.assets import Assets, all_of, any_of, leaves
 from tests.fake_airflow.world import RED
 
 ROOMY = 1000
@@ -100,6 +102,17 @@ def name_of(run, task_id):
     return run.dag.dag_id, None if run.state == "queued" else task_id, run.run_id
 
 
+class Supposing(NamedTuple):
+    """What happens whatever is mended. Instances are given by their positions in the world."""
+
+    stay: tuple = ()
+    passes: int | None = None
+    arrives: tuple = ()  # A consumer, and an asset.
+
+
+AS_IT_IS = Supposing()
+
+
 class Replay:
     """Plays a world on with only its present waits. One that has yet to begin does not count."""
 
@@ -109,11 +122,8 @@ class Replay:
         self.limits = sorted({*waiting & world.pools.keys(), *world.count_runs("queued")})
         self._frozen = pickle.dumps(world)
 
-    def stuck_with(self, roots, pinned=()):
-        """Return what never proceeds if these faults and limits stay, and all others go.
-
-        `pinned` gives the positions of instances that stay stuck whatever is mended.
-        """
+    def stuck_with(self, roots, supposing=AS_IT_IS):
+        """Return what never proceeds if these faults and limits stay, and all others go."""
         world = pickle.loads(self._frozen)
         assets = world.extensions.pop()
         broken = [each for each in world.instances if each.state != "success"]
@@ -130,9 +140,9 @@ class Replay:
                 world.pools[limit] = ROOMY
             else:
                 world.dags[limit].max_active_runs = ROOMY
-        pinned = [world.instances[position] for position in pinned]
+        staying = [world.instances[position] for position in supposing.stay]
         for each in broken:
-            if each in pinned:
+            if each in staying:
                 each.task = replace(each.task, target=None)
                 each.state = each.state if each.state in (*RED, "running") else "deferred"
                 continue
@@ -149,9 +159,12 @@ class Replay:
                 each.task = replace(each.task, after=red_parents[each], depends_on_past=False)
             if each.state in RED:
                 each.state = None
+        if supposing.passes is not None:
+            world.instances[supposing.passes].state = "success"
         self._play_on(world, [run for run in world.runs.values() if run.state == "failed"])
         stuck = {names[each] for each in broken if each.state != "success"}
-        return stuck | {(dag_id, None, None) for dag_id in _starved(world, assets, broken)}
+        starved = _starved(world, assets, broken, supposing.arrives)
+        return stuck | {(dag_id, None, None) for dag_id in starved}
 
     @staticmethod
     def _play_on(world, failed_runs):
@@ -166,7 +179,7 @@ class Replay:
                 return
 
 
-def _starved(world, assets, was_broken):
+def _starved(world, assets, was_broken, arrives):
     """Return the consumers that get no other run, though all healthy producers go on."""
     starved = set(assets.conditions)
 
@@ -179,6 +192,7 @@ def _starved(world, assets, was_broken):
 
     for dag_id, condition in assets.conditions.items():  # Each comes after its producers.
         coming = {uri for task, uris in assets.outlets.items() if delivers(task) for uri in uris}
+        coming |= {uri for uri in assets.ids if (dag_id, uri) == arrives}
         if assets._is_met(condition, coming | {event.uri for event in assets.queued[dag_id]}):
             starved.remove(dag_id)
     return starved
@@ -189,7 +203,7 @@ def subsets(items):
     return [frozenset(some) for size in sizes for some in combinations(items, size)]
 
 
-def held_by_each_root(world, pinned=()):
+def held_by_each_root(world, supposing=AS_IT_IS):
     """A root is a faulty task, or a deadlock: the fewest limits that stop work by themselves."""
     replay, deadlocks = Replay(world), []
     assert not replay.stuck_with([])
@@ -200,7 +214,7 @@ def held_by_each_root(world, pinned=()):
     roots = replay.faults + ["deadlock"] * bool(deadlocks)
     stuck = {
         some: replay.stuck_with(
-            {*some, *(replay.limits if "deadlock" in some else harmless)}, pinned
+            {*some, *(replay.limits if "deadlock" in some else harmless)}, supposing
         )
         for some in subsets(roots)
     }
@@ -212,14 +226,24 @@ def held_by_each_root(world, pinned=()):
 def has_no_bearing(world, pairs):
     """Return those pairs of a root and a waiter in which the root never makes the difference.
 
-    One root may hold both slots of a pool, and a second root one of them. The second makes the
-    difference only while the other slot's holder stays stuck, so that is tried too.
+    One root can mask another: it holds both slots of a pool and the other holds one, or a DAG
+    needs `a & (a | b)` by way of other DAGs. The masked root still holds a present wait, which
+    shows once a single other wait is taken to last, or to end.
     """
     stuck = [number for number, each in enumerate(world.instances) if each.state != "success"]
     holders = [number for number in stuck if world.instances[number].state == "running"]
-    for pinned in [*combinations(stuck, 1), *combinations(holders, 2)]:
+    conditions = world.extensions[0].conditions
+    for supposing in [
+        *(
+            Supposing(arrives=(dag_id, uri))
+            for dag_id, c in conditions.items()
+            for uri in leaves(c)
+        ),
+        *(Supposing(stay=some) for some in [*combinations(stuck, 1), *combinations(holders, 2)]),
+        *(Supposing(passes=number) for number in stuck),
+    ]:
         if pairs:
-            pairs = pairs - pairs_in(held_by_each_root(world, pinned))
+            pairs = pairs - pairs_in(held_by_each_root(world, supposing))
     return pairs
 
 
