@@ -265,7 +265,7 @@ def listed_under_each_root(world, diagnosis):
     return listed
 
 
-@pytest.mark.parametrize("seed", seeds(quick=16, slow=1000))
+@pytest.mark.parametrize("seed", seeds(quick=37, slow=1000))
 def test_whatever_can_never_proceed_is_under_exactly_its_roots(seed):
     world = held_up_world(seed)
 
