@@ -83,6 +83,18 @@ def test_closing_the_overflow_bug_loses_nothing():
     assert len(desk.known().recorded_runs) == 3
 
 
+def test_a_closed_overflow_bug_does_not_stand_for_the_next_flood():
+    """The task that waited in it had turned green before its turn came."""
+    desk = Desk(max_new_bugs=1)
+    desk.run(*many(2))
+    desk.person_resolves(1)
+    desk.person_resolves(2)
+    desk.wait(60 * DAY)
+    desk.run(*many(2, failed=[desk.now]))
+    assert "dag_1.task" in desk.said(4)[0]
+    assert desk.bugs[4].summary == desk.bugs[2].summary
+
+
 def test_more_tasks_than_one_record_holds(desk):
     """The rest follow in comments in the same run, as the plan showed."""
     rng = random.Random(0)

@@ -1,5 +1,6 @@
 """Spares each of a year's commands the work that only the first one needs."""
 
+import gc
 import os
 import random
 from functools import cache, lru_cache
@@ -56,6 +57,7 @@ def simulate(monkeypatch, tmp_path, clock):
     monkeypatch.setattr(console, "load_settings", load_once)
 
     def live(seed, days, **options):
+        gc.freeze()  # What has been imported is not garbage.
         random.seed(seed)  # The waits between retries.
         with time_machine.travel(0, tick=False) as traveller:
             simulation = Simulation(seed, traveller.move_to, monkeypatch.setenv, **options)
@@ -63,4 +65,5 @@ def simulate(monkeypatch, tmp_path, clock):
             simulation.live(days)
         return simulation
 
-    return live
+    yield live
+    gc.unfreeze()

@@ -86,7 +86,7 @@ class Fleet(Extension):
             self._break([name], rng.choice(self._favourites.get(name, OWN_CAUSES)))
         if self.happens("a shared cause", 0.012):
             self._break(rng.sample(self.work, 6), rng.choice(SHARED_CAUSES))
-        if self.happens("a flood", 0.002):
+        if self.happens("a flood", 0.003):
             self._flood()
         if self.happens("a DAG vanishes", 0.015):
             dag = rng.choice(

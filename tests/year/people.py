@@ -17,6 +17,7 @@ class People:
         self.oracle = oracle
         self.rng = fleet.rng
         self.happens = fleet.happens
+        self._tidiness = self.rng.choice([0.06, 0.15, 0.25, 0.25])
         for account in (TREASURER, *VENDORS):
             site.bugzilla.add_user(account)
 
@@ -37,7 +38,7 @@ class People:
             self._clear(instance.run.dag.dag_id, instance.task.task_id)
         if failed and self.happens("one instance is cleared in Airflow", 0.08):
             self._clear_in_airflow([rng.choice(failed)])
-        if self.happens("somebody tidies Airflow", 0.06):
+        if self.happens("somebody tidies Airflow", self._tidiness):
             self.tidy(older_than=rng.choice([0, 4, 10]) * DAY)
 
     def tidy(self, older_than):

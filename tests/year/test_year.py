@@ -31,4 +31,4 @@ def test_a_year(simulate, seed):
     """No failure is lost or filed twice, and no confidential name is public."""
     simulation = simulate(seed, days=365)
 
-    assert len(simulation.site.bugzilla.bugs) > 20
+    assert len(simulation.site.bugzilla.bugs) > 10

@@ -43,6 +43,11 @@ def overflow_writes(
 def _lists(known: KnownBug | None, finding: Finding, context: Context) -> bool:
     if known is None or finding.subject not in known.outstanding:
         return False
+    # Closing it was a decision on the runs that it listed, and not on the task's later floods.
+    last_listed = known.outstanding[finding.subject].latest.last
+    is_later = bool(finding.occurrences) and finding.occurrences[0].logical_date > last_listed
+    if is_later and not known.bug.is_open:
+        return False
     return not context.known.successor(known, finding.subject)
 
 
