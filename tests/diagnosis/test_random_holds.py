@@ -108,6 +108,7 @@ class Supposing(NamedTuple):
     stay: tuple = ()
     passes: int | None = None
     arrives: tuple = ()  # A consumer, and an asset.
+    must_catch_up: bool = False  # An old run's update is the last, if the newest run is stuck.
 
 
 AS_IT_IS = Supposing()
@@ -163,7 +164,7 @@ class Replay:
             world.instances[supposing.passes].state = "success"
         self._play_on(world, [run for run in world.runs.values() if run.state == "failed"])
         stuck = {names[each] for each in broken if each.state != "success"}
-        starved = _starved(world, assets, broken, supposing.arrives)
+        starved = _starved(world, assets, broken, supposing)
         return stuck | {(dag_id, None, None) for dag_id in starved}
 
     @staticmethod
@@ -179,7 +180,7 @@ class Replay:
                 return
 
 
-def _starved(world, assets, was_broken, arrives):
+def _starved(world, assets, was_broken, supposing):
     """Return the consumers that get no other run, though all healthy producers go on."""
     starved = set(assets.conditions)
 
@@ -187,12 +188,13 @@ def _starved(world, assets, was_broken, arrives):
         instances = world.find(task)
         passed = [number for number, each in enumerate(instances) if each not in was_broken]
         missed = instances[passed[-1] + 1 :] if passed else instances
+        missed = missed[-1:] if supposing.must_catch_up else missed
         is_mended = not missed or any(each.state == "success" for each in missed)
         return is_mended and task.partition(".")[0] not in starved
 
     for dag_id, condition in assets.conditions.items():  # Each comes after its producers.
         coming = {uri for task, uris in assets.outlets.items() if delivers(task) for uri in uris}
-        coming |= {uri for uri in assets.ids if (dag_id, uri) == arrives}
+        coming |= {uri for uri in assets.ids if (dag_id, uri) == supposing.arrives}
         if assets._is_met(condition, coming | {event.uri for event in assets.queued[dag_id]}):
             starved.remove(dag_id)
     return starved
@@ -241,6 +243,8 @@ def has_no_bearing(world, pairs):
         ),
         *(Supposing(stay=some) for some in [*combinations(stuck, 1), *combinations(holders, 2)]),
         *(Supposing(passes=number) for number in stuck),
+        Supposing(must_catch_up=True),
+        *(Supposing(stay=(number,), must_catch_up=True) for number in stuck),
     ]:
         if pairs:
             pairs = pairs - pairs_in(held_by_each_root(world, supposing))
