@@ -86,10 +86,13 @@ def test_what_cannot_be_traced_is_withheld_only_at_first(world, airflow, days_ag
     assert bool(finding.withheld) == is_withheld
 
 
-def test_an_outage_does_not_make_roots_of_what_has_long_been_blocked(world, airflow):
+@pytest.mark.parametrize("rendered", [True, False])
+def test_an_outage_does_not_make_roots_of_what_has_long_been_blocked(world, airflow, rendered):
     """Airflow gives its first lists, and then nothing about any one DAG or run."""
     story(world).breaks("ingest.load")
     world.play(days_ago=4)
+    for instance in world.instances:
+        instance.rendered &= rendered or instance.state != "failed"
     Broken(world, "GET /dags/[a-z]+/.*")
     served = airflow.routes["POST /dags/~/dagRuns/~/taskInstances/list"]
     airflow.routes["POST /dags/~/dagRuns/~/taskInstances/list"] = lambda asked: (

@@ -87,7 +87,18 @@ class Failures(Extension):
         upstream = self._upstream(instance)
         for each in upstream:  # It grows as it goes.
             upstream += self._upstream(each)
-        return [self.latest[each] for each in upstream if each in self.latest]
+        found = [self.latest[each] for each in upstream if each in self.latest]
+        # What a sensor awaited may never have failed, but have come after the sensor gave up.
+        for sensor in [each for each in (instance, *upstream) if each.state == "failed"]:
+            awaited = self.world.awaited(sensor) if sensor.task.target else []
+            late = [each for each in awaited if each.state == "success" and each.end > sensor.end]
+            began = self.latest[sensor].began
+            found += [
+                Failure(each.name, each.task.owner, began, None, _is_confidential(each), None, each)
+                for each in late
+                if each not in self.latest
+            ]
+        return found
 
     def _upstream(self, instance):
         awaited = self.world.awaited(instance) if instance.task.target else []
@@ -126,9 +137,12 @@ class Failures(Extension):
             owner=instance.task.owner,
             began=began,
             cause=None if cause == KILLED_POD else cause,
-            is_confidential=instance.run.dag.dag_id in CONFIDENTIAL_DAGS
-            or awaits_a_secret(instance.task),
+            is_confidential=_is_confidential(instance),
             cleared=began if instance.try_number > 1 else None,  # No task has retries.
             instance=instance,
         )
         return failure
+
+
+def _is_confidential(instance):
+    return instance.run.dag.dag_id in CONFIDENTIAL_DAGS or awaits_a_secret(instance.task)

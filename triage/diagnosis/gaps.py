@@ -36,10 +36,13 @@ def withhold_unreadable(
         instance = root.instance
         if instance and instance.is_red and instance.changed < deployment.window_start:
             return True  # It is looked at only for the sake of what a bug records.
-        return any(is_in_trouble(dag_id, root) for dag_id in _may_wait_for(root))
+        awaited = _may_wait_for(root)
+        if instance and instance.is_external_sensor and not instance.target:
+            awaited |= {*suspects, *deployment.red}  # It may await any DAG.
+        return any(is_in_trouble(dag_id, root) for dag_id in awaited)
 
     def is_in_trouble(dag_id: str, root: Root) -> bool:
-        others, red = set(suspects[dag_id]) - {root.subject}, deployment.red.get(dag_id, ())
+        others, red = set(suspects.get(dag_id, ())) - {root.subject}, deployment.red.get(dag_id, ())
         if dag_id != root.subject.name:
             return bool(others or red)
         # Two untraced tasks of one DAG must not each wait for the other.
