@@ -127,6 +127,31 @@ def test_a_recovery_seen_by_a_twin_at_the_same_address_is_taken_back(desk, is_wo
     assert desk.bugs[1].is_open
 
 
+def test_wontfix_on_an_error_does_not_cover_a_later_try_that_hangs(desk, major):
+    world = one_bad_day()
+    run(desk, world, major)
+    desk.person_resolves(1, "WONTFIX")
+    pass_days(desk, world, 2)
+    world.breaks("dag_0.load", state="running")
+    pass_days(desk, world, 2)
+    assert outcome(run(desk, world, major)) == [("file", "new")]
+    assert "hung" in desk.said(2)[0]
+
+
+def test_invalid_on_a_file_ends_when_the_file_is_deleted(desk, major):
+    """It never had a DAG, so Airflow cannot say that it imports."""
+    world = World(NOW)
+    world.import_errors["draft.py"] = "SyntaxError: invalid syntax"
+    run(desk, world, major)
+    desk.person_resolves(1, "INVALID")
+    errors, world.import_errors = world.import_errors, {}
+    pass_days(desk, world, 1)
+    run(desk, world, major)
+    world.import_errors = errors
+    pass_days(desk, world, 60)
+    assert outcome(run(desk, world, major)) == [("file", "new")]
+
+
 def test_a_member_that_goes_on_failing_leaves_its_incident(desk, major):
     world = one_bad_day(dags=4, error=PASSWORD)
     assert len(run(desk, world, major).writes) == 1

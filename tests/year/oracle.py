@@ -120,8 +120,10 @@ class Oracle:
                 if (cause := its[-1].cause) in SHARED_CAUSES and len({f.cause for f in its}) == 1:
                     shared.add((cause, SECURE in new.groups))
             is_victim = bool(its) and all(self._is_plainly_blocked(f, current) for f in its)
+            behind = (each for failure in current for each in self.failures.behind(failure))
+            left_others_red = any(each.name == name and each not in current for each in behind)
             require(
-                not is_victim,
+                not is_victim or left_others_red,
                 "twice",
                 name,
                 "is only blocked, yet is a root in",

@@ -69,6 +69,10 @@ def worst_first(finding: Finding) -> tuple[bool, bool, int, int, datetime, Subje
 
 def _lead(roots: list[Root]) -> Root:
     """Return the root that speaks for the finding: the latest of the worst kind."""
+    # A task that hangs now has a new problem, which its earlier failures would hide.
+    newest = max(roots, key=lambda root: (root.since, root.kind == "failed"))
+    if newest.verdict and newest.verdict.name == "hung":
+        roots = [root for root in roots if root.kind != "failed"]
     worst = min(_KIND_ORDER.get(root.kind, 0) for root in roots)
     roots = [root for root in roots if _KIND_ORDER.get(root.kind, 0) == worst]
     if failed := {r.instance.key: r for r in roots if r.instance and r.instance.state == "failed"}:

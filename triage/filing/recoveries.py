@@ -72,7 +72,8 @@ def _recoveries_in(
         subject: recovery
         for subject, history in known.outstanding.items()
         if (recovery := context.diagnosis.recoveries.get(subject))
-        and (known.bug.is_open or recovery.seen != GONE)
+        # A DAG may come back red. A file that has no error and no DAG can only break anew.
+        and (known.bug.is_open or recovery.seen != GONE or subject.scope == "file")
         # Another run of the bot may have recorded a failure since this one looked.
         and any(
             all(runs.first <= e.first and e.last <= runs.last for e in history.since_recovery)

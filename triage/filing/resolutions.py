@@ -66,7 +66,9 @@ def _is_same(match: Match, finding: Finding, failure: Occurrence | None) -> bool
     ):
         return True  # The bug names this very try.
     has_own = failure and failure.cause and failure.cause.fingerprint
-    cause = failure.cause if failure and has_own else finding.cause
+    # A failed try whose log was not read is taken to be like the latest. One that is stuck is not.
+    is_stuck = failure and failure.state not in (None, "failed", "up_for_retry")
+    cause = failure.cause if failure and (has_own or is_stuck) else finding.cause
     if match.is_latecomer and cause == finding.cause:
         return True if cause and cause.fingerprint else None
     is_same = same_cause(cause, match.entries)
