@@ -138,6 +138,22 @@ def test_wontfix_on_an_error_does_not_cover_a_later_try_that_hangs(desk, major):
     assert "hung" in desk.said(2)[0]
 
 
+def test_wontfix_covers_what_a_later_try_with_its_cause_left_red(desk, major):
+    """Somebody has marked that try as a success, while another is still red."""
+    world = World(NOW)
+    world.dag("dag_0").task("load").task("publish", ["load"])
+    world.breaks("dag_0.load")
+    world.play()
+    run(desk, world, major)
+    desk.person_resolves(1, "WONTFIX")
+    world.mend()
+    pass_days(desk, world, 2)
+    world.breaks("dag_0.load")
+    pass_days(desk, world, 1)
+    world.scheduler.set_state(failed(world, "dag_0.load")[-1], "success")
+    assert outcome(run(desk, world, major)) == [("none", "not_filed")]
+
+
 def test_invalid_on_a_file_ends_when_the_file_is_deleted(desk, major):
     """It never had a DAG, so Airflow cannot say that it imports."""
     world = World(NOW)

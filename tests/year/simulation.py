@@ -17,7 +17,7 @@ from tests.fake_airflow.dags import DAY
 from tests.filing import faults
 from tests.year.failures import Failures
 from tests.year.fleet import Fleet, SteadyWorld, add_dags
-from tests.year.oracle import HOUR, Broken, Oracle, require
+from tests.year.oracle import FIXED, HOUR, Broken, Oracle, kind_of, require
 from tests.year.people import People
 from tests.year.site import AIRFLOW, BOT, BUGZILLA, KILLED, STAGING, Site
 
@@ -111,15 +111,19 @@ class Simulation:
         self.oracle.nothing_is_lost()
 
     def _rerun(self):
-        bugzilla = self.site.bugzilla
-        is_flooded = any(
-            bug.is_open and "overflow-" in bug.comments[0].text for bug in bugzilla.bugs.values()
-        )
-        saves = bugzilla.saves
+        """It writes nothing, unless it has a flood to file or a reopened bug's other tasks."""
+        bugs = self.site.bugzilla.bugs
+        is_flooded = any(bug.is_open and kind_of(bug) == "overflow" for bug in bugs.values())
+        comments = {bug.id: len(bug.comments) for bug in bugs.values()}
+        reopened = {
+            bug.id
+            for bug in bugs.values()
+            for change in bug.history
+            if change.removed in FIXED and self.world.now - change.when < HOUR
+        }
         self._run()
-        require(
-            is_flooded or bugzilla.saves == saves, "twice", "a rerun wrote", bugzilla.writes[-1:]
-        )
+        written = {bug.id for bug in bugs.values() if len(bug.comments) != comments.get(bug.id)}
+        require(is_flooded or written <= reopened, "twice", "a rerun wrote in", written)
 
     def _staging_runs(self):
         """It has the same DAG ids, and nobody has given it a name."""

@@ -10,6 +10,7 @@ from triage.filing.watching import TIME_TO_DEPLOY
 from triage.model import Finding, Occurrence
 
 _ABOUT_NOW = timedelta(hours=1)
+_ENDED = (None, "failed", "up_for_retry", "upstream_failed", "success", "skipped")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +68,7 @@ def _is_same(match: Match, finding: Finding, failure: Occurrence | None) -> bool
         return True  # The bug names this very try.
     has_own = failure and failure.cause and failure.cause.fingerprint
     # A failed try whose log was not read is taken to be like the latest. One that is stuck is not.
-    is_stuck = failure and failure.state not in (None, "failed", "up_for_retry")
+    is_stuck = failure and failure.state not in _ENDED
     cause = failure.cause if failure and (has_own or is_stuck) else finding.cause
     if match.is_latecomer and cause == finding.cause:
         return True if cause and cause.fingerprint else None
