@@ -102,6 +102,22 @@ def test_invalid_does_not_cover_a_later_failure_when_the_success_between_was_del
     assert outcome(run(desk, world, major)) == [("file", "new")]
 
 
+def test_invalid_does_not_take_back_a_later_failure_as_that_grows_old(desk, major):
+    """The success between the two has left the history that the bot reads."""
+    world = one_bad_day()
+    run(desk, world, major)
+    desk.person_resolves(1, "INVALID")
+    pass_days(desk, world, 2)
+    world.breaks("dag_0.load", "FaultAError: it broke")
+    pass_days(desk, world, 1)
+    world.mend()
+    run(desk, world, major)
+    pass_days(desk, world, 20)
+    desk.person_resolves(2, "FIXED")
+    pass_days(desk, world, 1)
+    assert outcome(run(desk, world, major)) == [("comment", "fixed_not_cleared")]
+
+
 def test_invalid_covers_a_task_that_has_failed_ever_since(desk, major):
     world = one_bad_day()
     run(desk, world, major)
@@ -154,12 +170,15 @@ def test_wontfix_covers_what_a_later_try_with_its_cause_left_red(desk, major):
     assert outcome(run(desk, world, major)) == [("none", "not_filed")]
 
 
-def test_invalid_on_a_file_ends_when_the_file_is_deleted(desk, major):
+@pytest.mark.parametrize("is_duplicate", [False, True])
+def test_invalid_on_a_file_ends_when_the_file_is_deleted(desk, major, is_duplicate):
     """It never had a DAG, so Airflow cannot say that it imports."""
     world = World(NOW)
     world.import_errors["draft.py"] = "SyntaxError: invalid syntax"
     run(desk, world, major)
-    desk.person_resolves(1, "INVALID")
+    if is_duplicate:
+        desk.person_resolves(1, "DUPLICATE", dupe_of=desk.person_files("Tidy the drafts"))
+    desk.person_resolves(max(desk.bugs), "INVALID")
     errors, world.import_errors = world.import_errors, {}
     pass_days(desk, world, 1)
     run(desk, world, major)

@@ -182,7 +182,10 @@ class Simulation:
             if failure and (failure.cause or instance.state != "success"):
                 lines.append(f"{failure}{'' if failure.has_log else ', no log'}")
         bugs = {bug.id: bug for name in names for bug in self.oracle.about[name].values()}
-        for _, bug in sorted(bugs.items())[-5:]:
+        shown = [bug for _, bug in sorted(bugs.items())[-4:]]
+        for bug in shown:
+            if bug.dupe_of:
+                shown.append(site.bugzilla.bugs[bug.dupe_of])
             lines.append(f"Bug {bug.id} {bug.resolution} {bug.dupe_of or ''}: {bug.summary}")
             events = [
                 (change.when, change.who, change.added or "reopened")

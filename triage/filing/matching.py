@@ -19,6 +19,7 @@ class Match:
     known: KnownBug  # For a duplicate, the bug that it points to, if that may be used.
     closed: datetime  # When the last of these bugs was resolved.
     entries: tuple[Entry, ...]  # What these bugs record of the finding.
+    has_recovered: bool  # That is the last that any of them was told of it.
     is_incident: bool
     is_latecomer: bool  # They are about its incident, and do not record it.
 
@@ -122,12 +123,13 @@ def _follow_duplicates(known: KnownBug, finding: Finding, context: Context) -> M
     chain = context.known.duplicate_chain(known)
     if chain[-1].is_overflow or not may_hold(chain[-1], finding, context):
         chain = [known]
-    histories = filter(None, (link.histories.get(finding.subject) for link in chain))
+    histories = [*filter(None, (link.histories.get(finding.subject) for link in chain))]
     entries = tuple(entry for history in histories for entry in history.entries)
     return Match(
         known=chain[-1],
         closed=max(link.bug.resolved for link in chain),
         entries=entries,
+        has_recovered=bool(histories) and max(histories, key=lambda h: h.told).has_recovered,
         is_latecomer=known.is_incident and not entries,
         is_incident=known.is_incident or chain[-1].is_incident,
     )

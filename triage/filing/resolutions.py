@@ -81,10 +81,9 @@ def _is_unbroken_since_closing(
 ) -> bool:
     """Say whether it was failing when the bug was closed, and did not succeed before this try."""
     if failure is None:
-        history = match.known.histories.get(finding.subject)
         # Where Airflow cannot say when something last worked, `since` is always about now.
         broke_later = match.closed < finding.since < context.diagnosis.now - _ABOUT_NOW
-        return not broke_later and not (history and history.has_recovered)
+        return not broke_later and not match.has_recovered
     began = failure.began or failure.at
     if began <= match.closed:
         return True
@@ -105,4 +104,6 @@ def _may_reach_back(match: Match, finding: Finding, context: Context) -> bool:
     first_run = finding.occurrences[0].logical_date
     is_recorded = any(first_run <= entry.last for entry in match.entries)
     is_long = began < context.diagnosis.now - context.settings.lookback
-    return began <= match.closed or is_recorded or is_long
+    histories = (bug.histories.get(finding.subject) for bug in context.known.about(finding.subject))
+    was_filed_since = any(h.latest.at > match.closed for h in histories if h)
+    return began <= match.closed or is_recorded or (is_long and not was_filed_since)
