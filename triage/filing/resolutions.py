@@ -106,4 +106,4 @@ def _may_reach_back(match: Match, finding: Finding, context: Context) -> bool:
     is_long = began < context.diagnosis.now - context.settings.lookback
     histories = (bug.histories.get(finding.subject) for bug in context.known.about(finding.subject))
     was_filed_since = any(h.latest.at > match.closed for h in histories if h)
-    return began <= match.closed or is_recorded or (is_long and not was_filed_since)
+    return not was_filed_since and (began <= match.closed or is_recorded or is_long)
