@@ -97,6 +97,21 @@ def test_a_task_that_triggers_a_confidential_dag(world, payroll, everybody_reads
     assert len(standin.bugs) == 1
 
 
+def test_a_sensor_whose_target_cannot_be_read(world, payroll, everybody_reads, airflow, network):
+    """Its rendered fields are gone, and Airflow fails to give its log or its other runs."""
+    world.dag("rollup").sensor("bonus", "private_payroll.salaries")
+    world.breaks("private_payroll.salaries", state="skipped")
+    world.play()
+    world.find("rollup.bonus")[0].rendered = False
+    network["airflow"].side_effect = lambda request: (
+        httpx.Response(502)
+        if "rollup" in f"{request.url} {request.content}"
+        else airflow.handle(request)
+    )
+
+    assert leaks(everybody_reads(status=1)) == []
+
+
 def test_a_muted_confidential_root_stays_with_its_owner(world, payroll, everybody_reads, standin):
     """The owner of the public DAG that it blocks must not get its log."""
     payroll.tags = ["triage/no_triage"]

@@ -120,6 +120,11 @@ def test_a_sensor_with_another_reason_is_news(desk):
     ]
 
 
+def test_evidence_that_cannot_be_read_today_is_no_other_reason(desk):
+    desk.run(a_finding(kind="stuck", reason="hung", cause=None))
+    assert desk.actions(a_finding(kind="stuck", reason="not_seen", cause=None)) == ["none"]
+
+
 def test_more_of_the_same_is_counted_weekly(desk):
     """Fifteen days of failures are a bug and two counts."""
     for _ in range(15):

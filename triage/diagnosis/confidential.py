@@ -49,7 +49,11 @@ def confidential_tasks(graph: Graph, nodes: Iterable[Node]) -> frozenset[tuple[s
     def is_confidential(task: TaskKey) -> bool:
         awaited = {dag_id for ti in by_task[task] for dag_id in _dags_awaited(graph, ti.key)}
         # One that never started, or is old, has no rendered fields. Its other runs may have.
-        if awaited := awaited or _dags_awaited_before(deployment, task):
+        try:
+            awaited = awaited or _dags_awaited_before(deployment, task)
+        except Unreadable:
+            return deployment.has_confidential_dags
+        if awaited:
             return any(map(deployment.is_confidential, awaited))
         never_started = not any(ti.try_number or ti.state == "failed" for ti in by_task[task])
         return never_started and deployment.has_confidential_dags
@@ -76,10 +80,7 @@ def _dags_awaited(graph: Graph, node: Node) -> Iterator[str]:
 
 
 def _dags_awaited_before(deployment: Deployment, task: TaskKey) -> set[str]:
-    try:
-        return {dag_id for ti in deployment.task_history(*task) for dag_id in _dags_named_by(ti)}
-    except Unreadable:
-        return set()
+    return {dag_id for ti in deployment.task_history(*task) for dag_id in _dags_named_by(ti)}
 
 
 def _dags_named_by(instance: TaskInstance) -> Iterator[str]:

@@ -106,7 +106,7 @@ def same_cause(cause: Cause | None, recorded: Sequence[Entry]) -> bool | None:
 def has_other_reason(finding: Finding, recorded: Sequence[Entry]) -> bool:
     """A sensor may have only a reason. One reason has many causes, so it never shows sameness."""
     reasons = {entry.reason for entry in recorded if entry.reason}
-    return bool(reasons) and finding.reason not in (None, "paused", *reasons)
+    return bool(reasons) and finding.reason not in (None, "paused", "not_seen", *reasons)
 
 
 def _is_about_this_failure(known: KnownBug, finding: Finding, context: Context) -> bool:
