@@ -5,6 +5,7 @@ import pytest
 
 from tests.diagnosis.harness import blocked, by_title, diagnose, recorded_runs_of
 from tests.fake_airflow import Extension, story
+from tests.fake_airflow.dags import DAY
 
 
 class Broken(Extension):
@@ -102,6 +103,24 @@ def test_an_outage_does_not_make_roots_of_what_has_long_been_blocked(world, airf
     findings = diagnose(airflow).findings
 
     assert [finding.title for finding in findings if not finding.withheld] == ["ingest.load"]
+
+
+def test_a_sensor_is_withheld_while_the_old_run_that_it_awaited_cannot_be_read(world, airflow):
+    world.dag("ingest").task("load")
+    world.dag("rollup").sensor("wait", "ingest.load")
+    world.breaks("ingest.load")
+    world.play(days_ago=9)
+    (sensor,) = world.find("rollup.wait")
+    sensor.end = sensor.updated = world.now - 4 * DAY
+    served = airflow.routes["POST /dags/~/dagRuns/~/taskInstances/list"]
+    airflow.routes["POST /dags/~/dagRuns/~/taskInstances/list"] = lambda asked: (
+        httpx.Response(503) if asked.get("dag_ids") else served(asked)
+    )
+    Broken(world, "GET /dags/ingest/.*")
+
+    (finding,) = diagnose(airflow).findings
+
+    assert (finding.title, bool(finding.withheld)) == ("rollup.wait", True)
 
 
 def test_a_root_keeps_its_tier_while_the_sensors_logs_cannot_be_read(world, airflow):

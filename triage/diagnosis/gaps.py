@@ -32,19 +32,23 @@ def withhold_unreadable(
     # A gap may be minutes old however old the finding is, and may hide its root's trail too.
     suspects = grouped({*roots, *deployment.recorded_runs}, lambda subject: subject.name)
 
+    # What is red from before the window is in no list. The account may read these DAGs as a rule.
+    gaps = (gap for gap in deployment.snapshot.gaps if gap.question not in _HIDE_NOTHING)
+    unread = {gap.dag_id for gap in gaps if deployment.is_listed(gap.dag_id)}
+
     def may_be_blocked(root: Root) -> bool:
         instance = root.instance
         if instance and instance.is_red and instance.changed < deployment.window_start:
             return True  # It is looked at only for the sake of what a bug records.
         awaited = _may_wait_for(root)
         if instance and instance.is_external_sensor and not instance.target:
-            awaited |= {*suspects, *deployment.red}  # It may await any DAG.
+            awaited |= {*suspects, *deployment.red, *unread}  # It may await any DAG.
         return any(is_in_trouble(dag_id, root) for dag_id in awaited)
 
     def is_in_trouble(dag_id: str, root: Root) -> bool:
         others, red = set(suspects.get(dag_id, ())) - {root.subject}, deployment.red.get(dag_id, ())
         if dag_id != root.subject.name:
-            return bool(others or red)
+            return bool(others or red) or dag_id in unread
         # Two untraced tasks of one DAG must not each wait for the other.
         failed = (
             ti for ti in red if ti.state == "failed" and ti.key.task_id != root.subject.task_id
