@@ -118,6 +118,22 @@ def test_invalid_does_not_take_back_a_later_failure_as_that_grows_old(desk, majo
     assert outcome(run(desk, world, major)) == [("comment", "fixed_not_cleared")]
 
 
+def test_invalid_ends_with_a_success_that_left_other_tasks_red(desk, major):
+    world = World(NOW)
+    world.dag("dag_0").task("load").task("publish", ["load"])
+    world.breaks("dag_0.load")
+    world.play()
+    run(desk, world, major)
+    desk.person_resolves(1, "INVALID")
+    pass_days(desk, world, 1)
+    world.mend()
+    world.clear(failed(world, "dag_0.load")[-1:])
+    world.settle()
+    world.breaks("dag_0.load")
+    pass_days(desk, world, 1)
+    assert outcome(run(desk, world, major)) == [("file", "new")]
+
+
 def test_invalid_covers_a_task_that_has_failed_ever_since(desk, major):
     world = one_bad_day()
     run(desk, world, major)

@@ -60,7 +60,9 @@ def with_history(deployment: Deployment, finding: Finding, broken: Sequence[Outc
     except Unreadable:
         return finding
     # Other map indexes of a failed run are no success of the task.
-    red_dates = {o.logical_date for o in finding.occurrences if finding.kind != "needs_clearing"}
+    # A run that has passed since, and only left others red, is one.
+    red = [] if finding.kind == "needs_clearing" else finding.occurrences
+    red_dates = {o.logical_date for o in red if o.state != "success"}
     successes = [o for o in history if o.state == "success" and o.logical_date not in red_dates]
     passed = sorted(_end_dates(successes))
     occurrences = tuple(

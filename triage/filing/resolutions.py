@@ -10,7 +10,7 @@ from triage.filing.watching import TIME_TO_DEPLOY
 from triage.model import Finding, Occurrence
 
 _ABOUT_NOW = timedelta(hours=1)
-_ENDED = (None, "failed", "up_for_retry", "upstream_failed", "success", "skipped")
+_ENDED = (None, "failed", "up_for_retry", "upstream_failed")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +42,8 @@ def _covers(match: Match, finding: Finding, failure: Occurrence | None, context:
     if known.was_resolved_by_the_bot:  # Unless a later run of the bot did that, it is red again.
         return match.closed > now
     is_wontfix = known.bug.resolution == "WONTFIX"
-    if finding.kind == "needs_clearing":  # Its root is green, so only a newer run is a new failure.
+    if finding.kind == "needs_clearing" or (failure and failure.state in ("success", "skipped")):
+        # Its root is green, so only a newer run is a new failure.
         date = failure.logical_date if failure else finding.since
         return is_wontfix or date <= match.closed + TIME_TO_DEPLOY
     is_same = _is_same(match, finding, failure)
