@@ -86,7 +86,7 @@ class Failures(Extension):
             return []
         upstream = self._upstream(instance)
         for each in upstream:  # It grows as it goes.
-            upstream += self._upstream(each)
+            upstream += [other for other in self._upstream(each) if other not in upstream]
         found = [self.latest[each] for each in upstream if each in self.latest]
         # What a sensor awaited may never have failed, but have come after the sensor gave up.
         for sensor in [each for each in (instance, *upstream) if each.state == "failed"]:
@@ -101,8 +101,21 @@ class Failures(Extension):
         return found
 
     def _upstream(self, instance):
-        awaited = self.world.awaited(instance) if instance.task.target else []
-        return [*self.world.parents(instance), *awaited]
+        world, target = self.world, instance.task.target
+        awaited = world.awaited(instance) if target else []
+        if target and not awaited:
+            awaited = self._in_every_run_slot(world.dags[target[0]])
+        if instance.run.state == "queued":
+            awaited = [*awaited, *self._in_every_run_slot(instance.run.dag)]
+        return [*world.parents(instance), *awaited]
+
+    def _in_every_run_slot(self, dag):
+        """Return the unfinished instances that keep the DAG's next run from starting."""
+        runs = [
+            run for run in self.world.runs.values() if run.dag is dag and run.state == "running"
+        ]
+        instances = (each for run in runs for each in run.instances if each.state not in FINISHED)
+        return list(instances) if len(runs) >= dag.max_active_runs else []
 
     def _is_stuck(self, instance):
         if instance.state:
