@@ -15,7 +15,7 @@ from sandbox.processes import wait_for
 
 pytestmark = pytest.mark.e2e
 
-PATIENCE = 900
+PATIENCE = 400
 CHAIN = ("ingest", "rollup", "dashboard", "export")
 # What Airflow 2's own recursive clear of rates.fetch reaches, but for sensors and markers.
 AIRFLOW_2_REACHES = {
@@ -43,7 +43,9 @@ def broken(server):
             commit = home.commit_all(server.home / "dags", "Take back the fix")
             wait_for(lambda: version_of(server, "/dags/ingest") != commit, timeout=PATIENCE)
         run_triage(server, f"clear ingest load --yes --date {server.day}")
-        server.wait_until_settled(PATIENCE)
+        # The newsletter keeps the run that the fix started, so the story does not end as it did.
+        red = dict.fromkeys(("ingest", "rollup", "dashboard"), "failed")
+        server.wait_for_states(red | {"export.wait_for_publish": "up_for_reschedule"}, PATIENCE)
     return server
 
 
@@ -82,6 +84,12 @@ def instances(server):
     }
 
 
+def ran_since(server, before):
+    """The instances that have a new try, or are in a new run."""
+    tries = {key: try_number for key, (_, try_number) in before.items()}
+    return {key for key, (_, now) in instances(server).items() if now != tries.get(key)}
+
+
 def chain_states(server):
     return {state for key, (state, _) in instances(server).items() if key[0] in CHAIN}
 
@@ -99,9 +107,7 @@ def test_one_bug_one_clear_and_all_is_green(broken, site):
 
     too_early = run_triage(broken, "clear ingest load --yes --wait", env, status=1)
     assert "KeyError: 'country'" in too_early.partition("Failed again")[2]
-    assert {key[0] for key, now in instances(broken).items() if now[1] != before[key][1]} == {
-        "ingest"
-    }
+    assert {key[0] for key in ran_since(broken, before)} == {"ingest"}
 
     broken.fix()
     assert "All green" in run_triage(broken, f"clear --bug {bug.id} --yes --wait", env)
@@ -113,8 +119,8 @@ def test_one_bug_one_clear_and_all_is_green(broken, site):
 
     run_triage(broken, "run", env)
     assert (bugs_about_the_chain(standin), bug.resolution) == ([bug], "WORKSFORME")
-    rerun = {key[:3] for key, now in instances(broken).items() if now[1] != before[key][1]}
-    assert {key[0] for key in rerun} == set(CHAIN)
+    rerun = {key[:3] for key in ran_since(broken, before)}
+    assert {key[0] for key in rerun} == {*CHAIN, "newsletter"}
     assert {key[1:] for key in rerun if key[0] == "ingest"} == {
         (broken.run_id(1), task) for task in ("load", "publish", "rollup__wait_for_load")
     }
@@ -165,7 +171,7 @@ def test_a_backfill_reaches_all_that_airflow_2s_own_clear_does(server):
     said = run_triage(server, f"clear rates fetch --run {run_id} --yes --wait --format json")
 
     shown = {(e["dag_id"], e["run_id"], e["task_id"], -1) for e in json.loads(said)["instances"]}
-    assert {key for key, now in instances(server).items() if now[1] != before[key][1]} == shown
+    assert ran_since(server, before) == shown
     # Airflow 2 keeps no trace of the date that a deferred sensor awaited.
     unmarked = {"trend.compare", "margins.wait_for_group", "margins.wait_for_dag"}
     unmarked |= {"margins.wait_deferred"} if server.major == 3 else set()
@@ -180,6 +186,6 @@ def test_only_the_failed_map_index_runs_again(server):
 
     said = run_triage(server, "clear regions copy.region --yes --wait", status=1)
 
-    rerun = [key for key, now in instances(server).items() if now[1] != before[key][1]]
+    rerun = ran_since(server, before)
     assert [key[3] for key in rerun if key[2] == "copy.region"] == [1]
     assert "permission denied for table orders" in said
