@@ -112,6 +112,25 @@ def test_a_sensor_whose_target_cannot_be_read(world, payroll, everybody_reads, a
     assert leaks(everybody_reads(status=1)) == []
 
 
+def test_a_sensor_left_red_by_a_public_task_beyond_a_confidential_one(world, everybody_reads):
+    """Its rendered fields are gone, and all that it awaited has been cleared."""
+    world.dag("ingest").task("load")
+    world.dag("private_payroll").sensor("wait", "ingest.load").task("salaries", ["wait"])
+    world.dag("rollup").sensor("bonus", "private_payroll.salaries")
+    world.play(days_ago=2)
+    world.breaks("ingest.load")
+    world.play(days_ago=1)
+    world.find("rollup.bonus")[-1].rendered = False
+    world.mend()
+    world.clear([each for each in world.instances if each.name != "rollup.bonus"][3:])
+    world.settle()
+
+    text = everybody_reads()
+
+    assert "ingest.load" in text
+    assert leaks(text) == []
+
+
 def test_a_muted_confidential_root_stays_with_its_owner(world, payroll, everybody_reads, standin):
     """The owner of the public DAG that it blocks must not get its log."""
     payroll.tags = ["triage/no_triage"]

@@ -49,8 +49,10 @@ def confidential_tasks(graph: Graph, nodes: Iterable[Node]) -> frozenset[tuple[s
     def is_confidential(task: TaskKey) -> bool:
         awaited = {dag_id for ti in by_task[task] for dag_id in _dags_awaited(graph, ti.key)}
         # One that never started, or is old, has no rendered fields. Its other runs may have.
+        # What holds it up does not settle the matter, since that may be further upstream.
         try:
-            awaited = awaited or _dags_awaited_before(deployment, task)
+            if not any(any(_dags_named_by(ti)) for ti in by_task[task]):
+                awaited |= _dags_awaited_before(deployment, task)
         except Unreadable:
             return deployment.has_confidential_dags
         if awaited:
