@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.builders import a_blocked, a_cause, a_diagnosis, a_finding, a_message, an_occurrence
+from tests.builders import DAY, a_blocked, a_cause, a_diagnosis, a_finding, a_message, an_occurrence
 from tests.filing.desk import SECURE, Desk, say
 from triage.filing.confidentiality import Confidentiality
 from triage.model import Changes, Message, Policy, Subject
@@ -134,3 +134,13 @@ def test_a_second_group_never_widens_a_confidential_bug(flavour, groups):
     desk = Desk(flavour, bugzilla={"groups": "staff"})
     (write,) = desk.plan(replace(SECRET, policy=replace(SECRET.policy, groups=("team",)))).writes
     assert list(write.groups) == groups
+
+
+def test_a_public_owner_does_not_follow_a_duplicate_into_a_persons_confidential_bug(desk):
+    """Whoever is on CC may read it."""
+    desk.run(a_finding())
+    theirs = desk.person_files("private_payroll pays twice", groups=[SECURE])
+    desk.person_resolves(1, "DUPLICATE", dupe_of=theirs)
+    desk.wait(DAY)
+    desk.run(a_finding(failed=[desk.now]), confidential_dags={"private_payroll"})
+    assert "ada@example.com" not in desk.bugs[theirs].cc

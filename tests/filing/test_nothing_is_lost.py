@@ -134,6 +134,24 @@ def test_invalid_ends_with_a_success_that_left_other_tasks_red(desk, major):
     assert outcome(run(desk, world, major)) == [("file", "new")]
 
 
+def test_an_old_wontfix_does_not_cover_what_another_failure_left_red(desk, major):
+    """That failure was cleared, without its downstream tasks, before the bot came by."""
+    world = World(NOW)
+    world.dag("dag_0").task("load").task("publish", ["load"])
+    world.breaks("dag_0.load")
+    world.play()
+    run(desk, world, major)
+    desk.person_resolves(1, "WONTFIX")
+    world.mend()
+    pass_days(desk, world, 30)
+    world.breaks("dag_0.load", "PermissionError: denied")
+    pass_days(desk, world, 1)
+    world.mend()
+    world.clear(failed(world, "dag_0.load")[-1:])
+    world.settle()
+    assert outcome(run(desk, world, major)) == [("file", "new")]
+
+
 def test_invalid_covers_a_task_that_has_failed_ever_since(desk, major):
     world = one_bad_day()
     run(desk, world, major)

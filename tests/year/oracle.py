@@ -114,14 +114,20 @@ class Oracle:
                 is_same_kind = kind_of(bug) in ("plain", "person's") and bug.groups == new.groups
                 require(not (holds_it and is_same_kind), "twice", name, "in", bug.id, new.id)
             its = [failure for failure in current if failure.name == name]
+            behind = (each for failure in current for each in self.failures.behind(failure))
+            left_others_red = any(each.name == name and each not in current for each in behind)
             if its and all(failure.has_log and failure.cause for failure in its):
                 is_declined = all("WONTFIX" in self._decisions(f, surely=True) for f in its)
-                require(not is_declined, "twice", name, "was declined, yet is in", new.id)
+                require(
+                    not is_declined or left_others_red,
+                    "twice",
+                    name,
+                    "was declined, yet is in",
+                    new.id,
+                )
                 if (cause := its[-1].cause) in SHARED_CAUSES and len({f.cause for f in its}) == 1:
                     shared.add((cause, SECURE in new.groups))
             is_victim = bool(its) and all(self._is_plainly_blocked(f, current) for f in its)
-            behind = (each for failure in current for each in self.failures.behind(failure))
-            left_others_red = any(each.name == name and each not in current for each in behind)
             require(
                 not is_victim or left_others_red,
                 "twice",

@@ -48,10 +48,12 @@ class Context:
     _is_confidential: dict[int, bool] = field(default_factory=dict, init=False, compare=False)
 
     def is_confidential(self, known: KnownBug) -> bool:
-        """Say whether a bug records anything confidential."""
+        """Say whether a bug records anything confidential, or its summary names such a DAG."""
         if known.id not in self._is_confidential:  # An incident's bug may record thousands.
             covers, histories = self.confidentiality.covers_subject, known.histories.items()
-            self._is_confidential[known.id] = any(covers(s, h.latest.dag_id) for s, h in histories)
+            is_recorded = any(covers(subject, h.latest.dag_id) for subject, h in histories)
+            is_named = self.confidentiality.names_a_dag(known.bug.summary)
+            self._is_confidential[known.id] = is_recorded or is_named
         return self._is_confidential[known.id]
 
     def confidentiality_in(self, security_groups: tuple[str, ...]) -> Confidentiality:

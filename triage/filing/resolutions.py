@@ -45,7 +45,9 @@ def _covers(match: Match, finding: Finding, failure: Occurrence | None, context:
     if finding.kind == "needs_clearing" or (failure and failure.state in ("success", "skipped")):
         # Its root is green, so only a newer run is a new failure.
         date = failure.logical_date if failure else finding.since
-        return is_wontfix or date <= match.closed + TIME_TO_DEPLOY
+        # Its own cause is not known. That of the task's red runs is the best guess.
+        is_declined = is_wontfix and bool(same_cause(finding.cause, match.entries))
+        return is_declined or date <= match.closed + TIME_TO_DEPLOY
     is_same = _is_same(match, finding, failure)
     if is_same is False:
         return False
