@@ -90,7 +90,7 @@ class Failures(Extension):
         found = [self.latest[each] for each in upstream if each in self.latest]
         # What a sensor awaited may never have failed, but have come after the sensor gave up.
         for sensor in [each for each in (instance, *upstream) if each.state == "failed"]:
-            awaited = self.world.awaited(sensor) if sensor.task.target else []
+            awaited = self._awaited(sensor) if sensor.task.target else []
             late = [each for each in awaited if each.state == "success" and each.end > sensor.end]
             began = self.latest[sensor].began
             found += [
@@ -102,12 +102,20 @@ class Failures(Extension):
 
     def _upstream(self, instance):
         world, target = self.world, instance.task.target
-        awaited = world.awaited(instance) if target else []
-        if target and not awaited:
-            awaited = self._in_every_run_slot(world.dags[target[0]])
+        awaited = self._awaited(instance) if target else []
+        if target and not world.awaited(instance):
+            awaited = [*awaited, *self._in_every_run_slot(world.dags[target[0]])]
         if instance.run.state == "queued":
             awaited = [*awaited, *self._in_every_run_slot(instance.run.dag)]
         return [*world.parents(instance), *awaited]
+
+    def _awaited(self, sensor):
+        """A sensor with no log may be "unconfirmed" under the next run, if its own is missing."""
+        world, (dag_id, task_id) = self.world, sensor.task.target
+        if (awaited := world.awaited(sensor)) or sensor.logs.get(sensor.try_number):
+            return awaited
+        run = world.runs.get((dag_id, world.awaited_date(sensor) + DAY))
+        return run.by_task[task_id] if run else []
 
     def _in_every_run_slot(self, dag):
         """Return the unfinished instances that keep the DAG's next run from starting."""
