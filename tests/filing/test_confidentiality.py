@@ -136,10 +136,11 @@ def test_a_second_group_never_widens_a_confidential_bug(flavour, groups):
     assert list(write.groups) == groups
 
 
-def test_a_public_owner_does_not_follow_a_duplicate_into_a_persons_confidential_bug(desk):
+@pytest.mark.parametrize("summary", ["private_payroll pays twice", "The sensor on pay is red"])
+def test_a_public_owner_does_not_follow_a_duplicate_into_a_confidential_bug(desk, summary):
     """Whoever is on CC may read it."""
     desk.run(a_finding())
-    theirs = desk.person_files("private_payroll pays twice", groups=[SECURE])
+    theirs = desk.person_files(summary, groups=[SECURE])
     desk.person_resolves(1, "DUPLICATE", dupe_of=theirs)
     desk.wait(DAY)
     desk.run(a_finding(failed=[desk.now]), confidential_dags={"private_payroll"})

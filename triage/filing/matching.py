@@ -121,7 +121,12 @@ def _is_about_this_failure(known: KnownBug, finding: Finding, context: Context) 
 
 def _follow_duplicates(known: KnownBug, finding: Finding, context: Context) -> Match:
     chain = context.known.duplicate_chain(known)
-    if chain[-1].is_overflow or not may_hold(chain[-1], finding, context):
+    target, group = chain[-1], context.confidential_group
+    # Its owners would join the target, whose task may be confidential although it is green today.
+    is_barred = group in target.bug.groups and group not in known.bug.groups
+    is_barred = is_barred and finding.subject not in target.histories
+    is_barred = is_barred and not context.confidentiality.covers(finding)
+    if target.is_overflow or is_barred or not may_hold(target, finding, context):
         chain = [known]
     histories = [*filter(None, (link.histories.get(finding.subject) for link in chain))]
     entries = tuple(entry for history in histories for entry in history.entries)
