@@ -152,6 +152,23 @@ def test_an_old_wontfix_does_not_cover_what_another_failure_left_red(desk, major
     assert outcome(run(desk, world, major)) == [("file", "new")]
 
 
+def test_an_old_task_left_red_behind_a_cleared_sensor_keeps_the_roots_bug_open(desk, major):
+    world = World(NOW)
+    world.dag("ingest").task("load")
+    world.dag("rollup").sensor("wait", "ingest.load").task("total", ["wait"])
+    world.breaks("ingest.load")
+    world.play()
+    run(desk, world, major)
+    world.mend()
+    pass_days(desk, world, 10)
+    world.clear([each for each in world.instances if each.state == "failed"])
+    world.settle()
+    pass_days(desk, world, 1)
+    (decision,) = run(desk, world, major).decisions
+    assert [blocked.task_id for blocked in decision.finding.blocks] == ["total"]
+    assert desk.bugs[1].is_open
+
+
 def test_invalid_covers_a_task_that_has_failed_ever_since(desk, major):
     world = one_bad_day()
     run(desk, world, major)

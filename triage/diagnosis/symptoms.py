@@ -228,13 +228,15 @@ def _may_be_blocked(graph: Graph, candidates: list[TaskInstance]) -> Iterator[No
         for node in (*graph.steps, *deployment.recorded_runs)
         if isinstance(node, Subject | RunKey)
     }
+    with_failure = {ti.run for ti in candidates if ti.state == "failed"}
     for ti in candidates:
         if target := ti.target:
             awaits_one = any((target.dag_id, task_id) in tasks for task_id in target.task_ids)
             awaits_any = not target.task_ids and target.dag_id in dag_ids
             matters = awaits_one or awaits_any or target.dag_id in whole_dags
         elif ti.state == "upstream_failed":
-            matters = ti.run in runs or ti.key.dag_id in whole_dags
+            # With no failed task left in its run, a cleared sensor may lead to any DAG.
+            matters = ti.run in runs or ti.key.dag_id in whole_dags or ti.run not in with_failure
         else:
             started = str(ti.key.task) if is_subdag_operator(ti) else ti.trigger_dag_id
             matters = ti.is_external_sensor or started in dag_ids
