@@ -109,3 +109,19 @@ def test_an_incident_is_one_line_and_one_bug(triage, world, airflow, standin):
     assert len(standin.bugs) == 2
     description = standin.bugs[document["overview"][0]["bug"]].comments[0].text
     assert re.search(r"- `bo@example.com`\n  - `dag1`.*\n  - `dag2`", description)
+
+
+def test_another_cause_among_many_declined_failures_is_filed(triage, world, airflow, standin):
+    """It failed so in one run only, while the bot was not looking."""
+    world.dag("ingest", schedule="0 * * * *").task("load")
+    world.breaks("ingest.load")
+    world.play(days_ago=2)
+    triage("run")
+    standin.as_user("human", "PUT", "/rest/bug/1", {"status": "RESOLVED", "resolution": "WONTFIX"})
+    world.play(days_ago=1)
+    assert (triage("run").status, len(standin.bugs)) == (0, 1)
+    log = world.find("ingest.load")[-3].logs[1]
+    log[-1] = (log[-1][0], Exception("PermissionError: denied"))
+
+    assert (triage("run").status, len(standin.bugs)) == (0, 2)
+    assert "PermissionError" in standin.bugs[2].comments[0].text

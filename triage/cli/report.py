@@ -131,7 +131,8 @@ def do_job(
         if writes:
             console.censor_log(partial(_scrub_every_dag, fetcher.snapshot, recorded_runs, settings))
         hidden = count_hidden_import_errors(airflow)
-        diagnosis = fetcher.evaluate(lambda snapshot: diagnose(snapshot, settings, recorded_runs))
+        wontfix = known.wontfix if known else frozenset()
+        diagnosis = fetcher.evaluate(lambda seen: diagnose(seen, settings, recorded_runs, wontfix))
         diagnosis = with_hidden_files(diagnosis, hidden or 0)
         if writes:
             console.censor_log(Confidentiality.of(diagnosis, settings).scrub)

@@ -1,12 +1,13 @@
 """Chooses the few logs that tell why a task failed, and reads them."""
 
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from typing import TypeVar
 
 from triage.airflow.facts import TaskInstance, TaskInstanceKey
 from triage.grouping import grouped
 from triage.model import Cause
-from triage.snapshot.deployment import Deployment
+from triage.snapshot.deployment import Deployment, task_subject
 from triage.snapshot.questions import CauseOf
 from triage.snapshot.snapshot import for_each
 
@@ -14,6 +15,8 @@ T = TypeVar("T")
 
 MOST_RUNS = 4
 MOST_MAP_INDEXES = 6
+MOST_RUNS_AFTER_WONTFIX = 300  # A day of a DAG that runs every five minutes.
+RECENT = timedelta(days=4)  # The bot may have missed a weekend.
 
 
 def latest_of(instances: Iterable[TaskInstance]) -> TaskInstance:
@@ -34,6 +37,10 @@ def logs_to_read(deployment: Deployment, instances: Iterable[TaskInstance]) -> l
         runs = sorted(by_run.values(), key=lambda in_run: in_run[0].logical_date)
         chosen += _spread(by_run[latest.run], MOST_MAP_INDEXES)
         chosen += [in_run[0] for in_run in _spread(runs, MOST_RUNS)]
+        if task_subject(latest) in deployment.wontfix:
+            # It has no open bug, so a failure with another cause would reach nobody.
+            recent = [in_run[0] for in_run in runs if deployment.now - in_run[0].changed <= RECENT]
+            chosen += recent[-MOST_RUNS_AFTER_WONTFIX:]
     return list(dict.fromkeys(filter(None, map(deployment.cause_question, chosen))))
 
 

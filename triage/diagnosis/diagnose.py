@@ -14,7 +14,7 @@ from triage.diagnosis.set_aside import list_set_aside, rules_that_set_aside, run
 from triage.diagnosis.steps import Node, Root
 from triage.diagnosis.symptoms import grow_from_symptoms
 from triage.grouping import grouped
-from triage.model import Diagnosis, Message, RecordedRuns, run_type_of
+from triage.model import Diagnosis, Message, RecordedRuns, Subject, run_type_of
 from triage.settings import Settings
 from triage.snapshot.deployment import Deployment
 from triage.snapshot.questions import TasksOf
@@ -22,10 +22,13 @@ from triage.snapshot.snapshot import NotFetchedYet, Question, Snapshot, Unreadab
 
 
 def diagnose(
-    snapshot: Snapshot, settings: Settings, recorded_runs: Sequence[RecordedRuns] = ()
+    snapshot: Snapshot,
+    settings: Settings,
+    recorded_runs: Sequence[RecordedRuns] = (),
+    wontfix: frozenset[Subject] = frozenset(),
 ) -> Diagnosis:
     """Raise NotFetchedYet until the snapshot holds all that the diagnosis rests on."""
-    deployment = Deployment(snapshot, settings, recorded_runs)
+    deployment = Deployment(snapshot, settings, recorded_runs, wontfix)
     graph = Graph(deployment)
     with snapshot.along_with(_context_of_likely_roots(deployment)):
         roots, rules = _roots_that_count(graph)

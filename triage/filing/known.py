@@ -255,6 +255,12 @@ class KnownBugs:
         """Return the bugs that a person marked FIXED, and whose runs may still be red."""
         return [known for bug_id in self.watched if (known := self.bugs[bug_id]).fixed_at]
 
+    @property
+    def wontfix(self) -> frozenset[Subject]:
+        """Return the subjects of which people have declined some cause for good."""
+        bugs = (b for b in self.bugs.values() if self.original(b).bug.resolution == "WONTFIX")
+        return frozenset(subject for known in bugs for subject in known.histories)
+
     def successor(self, known: KnownBug, subject: Subject) -> KnownBug | None:
         """Return the bug that has recorded the subject since this one last did."""
 

@@ -46,8 +46,13 @@ class Deployment:
     """Any look-up may raise NotFetchedYet or Unreadable."""
 
     def __init__(
-        self, snapshot: Snapshot, settings: Settings, recorded_runs: Sequence[RecordedRuns] = ()
+        self,
+        snapshot: Snapshot,
+        settings: Settings,
+        recorded_runs: Sequence[RecordedRuns] = (),
+        wontfix: frozenset[Subject] = frozenset(),
     ) -> None:
+        self.wontfix = wontfix  # People have declined some cause of each of these.
         self.snapshot = snapshot
         self.settings = settings
         self.ask = snapshot.ask
