@@ -169,6 +169,19 @@ def test_an_old_task_left_red_behind_a_cleared_sensor_keeps_the_roots_bug_open(d
     assert desk.bugs[1].is_open
 
 
+def test_a_dag_that_returns_red_is_told_to_the_bug_that_people_left_open(desk, major):
+    world = one_bad_day()
+    run(desk, world, major)
+    desk.person_comments(1)
+    world.dags["dag_0"].removed = True
+    for _ in range(3):
+        pass_days(desk, world, 8)
+        run(desk, world, major)
+    world.dags["dag_0"].removed = False
+    pass_days(desk, world, 1)
+    assert outcome(run(desk, world, major)) == [("comment", "ongoing")]
+
+
 def test_invalid_covers_a_task_that_has_failed_ever_since(desk, major):
     world = one_bad_day()
     run(desk, world, major)

@@ -44,6 +44,7 @@ class Failures(Extension):
         super().__init__(fleet.world)
         self.fleet = fleet
         self.latest = {}  # By task instance, even if it is green by now.
+        self.gave_up = {}  # When each instance last failed.
         self.files = {}
         self.beginnings = defaultdict(list)  # When each try that went wrong began, by name.
         self.successes = defaultdict(list)
@@ -52,6 +53,8 @@ class Failures(Extension):
         if not isinstance(subject, TaskInstance):
             return
         hangs = subject.state == "running" and self.fleet.causes.get(subject.name) == HANGS
+        if subject.state == "failed":
+            self.gave_up[subject] = subject.end
         if subject.state == "success":
             self.successes[subject.name].append(self.world.clock)
         elif subject.state in (*RED, "up_for_reschedule") or hangs:
@@ -89,9 +92,11 @@ class Failures(Extension):
             upstream += [other for other in self._upstream(each) if other not in upstream]
         found = [self.latest[each] for each in upstream if each in self.latest]
         # What a sensor awaited may never have failed, but have come after the sensor gave up.
-        for sensor in [each for each in (instance, *upstream) if each.state == "failed"]:
-            awaited = self._awaited(sensor) if sensor.task.target else []
-            late = [each for each in awaited if each.state == "success" and each.end > sensor.end]
+        for sensor in (each for each in (instance, *upstream) if each.task.target):
+            if not (gave_up := self.gave_up.get(sensor)):
+                continue
+            passed = (each for each in self._awaited(sensor) if each.state == "success")
+            late = [each for each in passed if each.end > gave_up]
             began = self.latest[sensor].began
             found += [
                 Failure(each.name, each.task.owner, began, None, _is_confidential(each), None, each)

@@ -30,7 +30,13 @@ FAULTS = {
     ),
     "a vanished DAG has recovered": (
         "lost",
-        {"a DAG vanishes": 0.3},
+        {
+            "a DAG vanishes": 0.15,
+            "a task breaks": 0.2,
+            "somebody tidies Airflow": 0,
+            "clear DAG TASK": 0,
+            "clear --bug": 0,
+        },
         {
             "filing.recoveries.GONE_FOR": timedelta(),
             "filing.recoveries._is_too_early_to_tell": returns(False),

@@ -88,7 +88,8 @@ def _to_see_again(bug: KnownBug, now: datetime, window_opens: datetime) -> Itera
     That word may be a second Airflow's: two clusters often give theirs the same name and address.
     """
     if bug.bug.is_open or bug.was_resolved_by_the_bot:
-        lately = (h for h in bug.histories.values() if now - h.told <= _SECOND_LOOK)
+        may_return = bug.bug.is_open and bug.gone_since  # It "recovered" only by staying away.
+        lately = (h for h in bug.histories.values() if may_return or now - h.told <= _SECOND_LOOK)
         old = (h.latest for h in lately if h.has_recovered and h.latest.first < window_opens)
         yield from (_extended(runs, window_opens) for runs in runs_recorded_by(old))
 
