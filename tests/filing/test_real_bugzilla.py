@@ -18,6 +18,8 @@ from tests.filing.desk import SECURE, Desk, settings_with
 from triage.bugzilla import connect, connect_to_read
 from triage.errors import LoginError
 from triage.filing import comment_cleared, recorded_in
+from triage.filing.cleared import Cleared
+from triage.filing.confidentiality import Confidentiality
 from triage.model import Policy, Recovery
 
 URL = os.environ.get("BUGZILLA_TEST_URL", "")
@@ -90,9 +92,9 @@ def test_a_whole_life(real):
     assert real.actions(real.finding(cause=a_cause("ValueError: 🔥"))) == ["comment"]
     with real.connect() as bugzilla:
         assert recorded_in(bugzilla, bug_id, real.settings)[0].subject == a_subject(title)
-        cleared = [(real.dag, "load", "manual__1")]
+        cleared, hiding = Cleared(instances=[(real.dag, "load", "manual__1")]), Confidentiality()
         said = [
-            comment_cleared(bugzilla, bug_id, cleared, (), real.settings, real.wording)
+            comment_cleared(bugzilla, bug_id, cleared, hiding, real.settings, real.wording)
             for _ in range(2)
         ]
     assert said == [True, False]
