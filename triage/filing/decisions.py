@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 
 from triage.bugzilla import Notify
 from triage.filing.confidentiality import Confidentiality
-from triage.filing.known import INCIDENT, OUTAGE, OVERFLOW, BugSummary, KnownBug, KnownBugs
+from triage.filing.known import BugSummary, KnownBug, KnownBugs, is_incident_key, is_overflow_key
 from triage.filing.record import Checkpoint, Record
 from triage.model import Cause, Diagnosis, Finding, Incident, Message, Recovery, Subject
 from triage.settings import Settings
@@ -153,11 +153,11 @@ class Write:
 
     @property
     def is_incident(self) -> bool:
-        return self.key.startswith((INCIDENT, OUTAGE))
+        return is_incident_key(self.key)
 
     @property
     def is_overflow(self) -> bool:
-        return self.key.startswith(OVERFLOW)
+        return is_overflow_key(self.key)
 
     @property
     def subjects(self) -> tuple[Subject, ...]:

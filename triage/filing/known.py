@@ -21,6 +21,14 @@ PEOPLES_BUGS_COUNT_FOR = timedelta(days=30)
 _WORK = ("assigned_to", "status", "resolution")
 
 
+def is_incident_key(key: str) -> bool:
+    return key.startswith((INCIDENT, OUTAGE))
+
+
+def is_overflow_key(key: str) -> bool:
+    return key.startswith(OVERFLOW)
+
+
 @dataclass(frozen=True, kw_only=True)
 class History:
     """All that the bot has recorded of one subject in one bug."""
@@ -130,7 +138,7 @@ class KnownBug:
         if filed_as is None:
             return True
         # If the bot has a new account, its old bugs still match as people's do.
-        is_overflow = (filed_as.key or "").startswith(OVERFLOW)
+        is_overflow = is_overflow_key(filed_as.key or "")
         is_ours = filed_as.airflow == self.airflow and not self.is_a_namesakes
         return is_ours and not self.key and not is_overflow
 
@@ -140,11 +148,11 @@ class KnownBug:
 
     @property
     def is_incident(self) -> bool:
-        return self.key.startswith((INCIDENT, OUTAGE))
+        return is_incident_key(self.key)
 
     @property
     def is_overflow(self) -> bool:
-        return self.key.startswith(OVERFLOW)
+        return is_overflow_key(self.key)
 
     @cached_property
     def outstanding(self) -> dict[Subject, History]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from triage.filing.decisions import Context, FindingDecision, Write
 from triage.filing.keys import incident_key, owner_key, security_groups
-from triage.filing.known import INCIDENT, KnownBug, precedence
+from triage.filing.known import KnownBug, precedence
 from triage.filing.lifecycle import in_open_bug
 from triage.filing.matching import MOST_RELATED, has_left, may_hold
 from triage.grouping import grouped
@@ -84,7 +84,7 @@ def with_links(decisions: Sequence[FindingDecision], context: Context) -> list[F
 def new_bug(key: str, findings: list[Finding], context: Context) -> Write:
     """The worst finding's rules choose the product, unless the bug is about several DAGs."""
     own, worst = context.settings.bugzilla, findings[0]
-    is_one_dags = not key.startswith(INCIDENT) and key == owner_key(worst, context)
+    is_one_dags = key == owner_key(worst, context)
     policies = [finding.policy for finding in findings if is_one_dags]
     ruled = next((policy for policy in policies if policy.product or policy.component), None)
     return Write(
