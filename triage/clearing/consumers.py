@@ -1,5 +1,7 @@
 """The DAGs that a clear starts through assets, although it clears nothing in them."""
 
+from collections.abc import Collection
+
 from triage.airflow.facts import TaskKey
 from triage.clearing.decisions import Decisions
 from triage.clearing.request import ClearRequest
@@ -18,13 +20,13 @@ def consumers_of(deployment: Deployment, decisions: Decisions) -> dict[str, list
 
 
 def producers_to_spare(
-    deployment: Deployment, decisions: Decisions, request: ClearRequest
+    deployment: Deployment, decisions: Decisions, started: Collection[str], request: ClearRequest
 ) -> dict[TaskKey, str]:
     """Return each task that would start a DAG which must not run, with that DAG.
 
     Airflow cannot be told to keep quiet about an asset, so the task itself has to be left alone.
     """
-    assets, started = AssetIndex(deployment), consumers_of(deployment, decisions)
+    assets = AssetIndex(deployment)
 
     def must_not_run(dag_id: str) -> bool:
         needs_force = deployment.policy(dag_id).needs_force and not request.force

@@ -90,9 +90,11 @@ def make_plan(
     dag_ids = {key.dag_id: None for key in reach.keys}
     with deployment.snapshot.along_with(map(DetailsOf, dag_ids)):
         decisions = decide(starts, reach, diagnosed, request, abilities)
-    if spared := producers_to_spare(deployment, decisions, request):
+    consumers = consumers_of(deployment, decisions)
+    if spared := producers_to_spare(deployment, decisions, consumers, request):
         _check_consumers(deployment, root_tasks, spared, request)
         decisions = decide(starts, reach, diagnosed, request, abilities, spared)
+        consumers = consumers_of(deployment, decisions)
     _check_excludes(deployment, decisions, request)
     cleared = [d.instance for d in decisions.values() if d.why == "clear"]
     to_run = {key: d.instance for key, d in decisions.items() if d.will_run}
@@ -123,7 +125,7 @@ def make_plan(
         untouched=frozenset(ti.key for ti in indexes if ti.key not in to_run),
         requeues=tuple(requeues),
         refusals=tuple(refusals),
-        consumers=consumers_of(deployment, decisions),
+        consumers=consumers,
         code=code,
         on_old_version=frozenset(
             dag_id for dag_id, found in details.items() if found.rerun_with_latest_version is False
