@@ -38,6 +38,11 @@ class Result:
         return {each["name"]: each for group in self.json["groups"] for each in group["findings"]}
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Every worker must collect the same ids, and bytes can hold the time, as gzip's do."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch):
     """No test sees the developer's own settings, or waits between retries."""
