@@ -1,9 +1,11 @@
 """What stays red after its cause is fixed, and when a recorded problem counts as well."""
 
+from datetime import timedelta
+
 import pytest
 
 from tests.diagnosis.harness import blocked, by_title, diagnose, recorded_runs_of
-from tests.fake_airflow import story
+from tests.fake_airflow import FakeAirflow, World, story
 from tests.fake_airflow.world import RED
 from triage.model import Subject
 
@@ -139,3 +141,32 @@ def test_what_cannot_be_seen_is_not_said_to_be_gone(world, airflow, hidden_by):
         world.import_errors["ingest.py"] = "SyntaxError: invalid syntax"
 
     assert LOAD not in diagnose(airflow, recorded_runs).recoveries
+
+
+def test_a_sensor_that_gave_up_on_a_task_behind_a_hung_one_is_under_that_one(major):
+    """The sensor's first and last runs saw their target fail, and the one between did not."""
+    world = World()
+    world.dag("ingest").task("load").task("publish", ["load"])
+    world.dag("rollup").sensor("wait", "ingest.publish", timeout=timedelta(hours=8))
+    for days_ago, state in [(4, "failed"), (3, "running"), (2, "failed")]:
+        world.breaks("ingest.load", state=state)
+        world.play(days_ago=days_ago)
+    world.mend()
+    world.advance(timedelta(days=1))
+
+    (finding,) = diagnose(FakeAirflow(world, major), now=world.now).findings
+
+    assert finding.subject == LOAD
+    assert [len(task.runs) for task in finding.blocks if task.task_id == "wait"] == [3]
+
+
+def test_an_instance_that_hangs_after_a_clear_is_listed_once(world, major):
+    world.play(days_ago=2).breaks("ingest.load", state="running")
+    world.clear(world.find("ingest.load"))
+    world.settle()
+    world.breaks("ingest.load", state="success")
+    world.advance(timedelta(hours=12))
+
+    (finding,) = diagnose(FakeAirflow(world, major), now=world.now).findings
+
+    assert [occurrence.state for occurrence in finding.occurrences] == ["running"]

@@ -45,6 +45,7 @@ class Failures(Extension):
         self.fleet = fleet
         self.latest = {}  # By task instance, even if it is green by now.
         self.gave_up = {}  # When each instance last failed.
+        self.last_failed = {}  # That try, which a sensor's later wait must not make us forget.
         self.files = {}
         self.beginnings = defaultdict(list)  # When each try that went wrong began, by name.
         self.successes = defaultdict(list)
@@ -59,6 +60,8 @@ class Failures(Extension):
             self.successes[subject.name].append(self.world.clock)
         elif subject.state in (*RED, "up_for_reschedule") or hangs:
             self._note(subject)
+        if subject.state == "failed":
+            self.last_failed[subject] = self.latest[subject]
 
     def look_at_files(self):
         """Airflow keeps no history of import errors, so only what a run of the bot meets counts."""
@@ -91,6 +94,8 @@ class Failures(Extension):
         for each in upstream:  # It grows as it goes.
             upstream += [other for other in self._upstream(each) if other not in upstream]
         found = [self.latest[each] for each in upstream if each in self.latest]
+        passed_since = (each for each in upstream if each.state == "success")
+        found += [self.last_failed[each] for each in passed_since if each in self.last_failed]
         # What a sensor awaited may never have failed, but have come after the sensor gave up.
         for sensor in (each for each in (instance, *upstream) if each.task.target):
             if not (gave_up := self.gave_up.get(sensor)):

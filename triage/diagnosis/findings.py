@@ -93,8 +93,14 @@ def _with_context(
     with deployment.snapshot.along_with([DetailsOf(dag_id)] if dag_id else []):
         causes = read_causes(deployment, logs)
     details = deployment.ask_or(DetailsOf(dag_id), None) if dag_id else None
+    # An instance that hangs after a clear is a root twice: of its own, and of what it left red.
+    once_each = {
+        fact.key: root
+        for root in sorted(roots, key=lambda root: root.kind != "needs_clearing")
+        if (fact := root.instance or root.run)
+    }
     occurrences = sorted(
-        filter(None, for_each(roots, lambda root: _occurrence(deployment, root, causes))),
+        filter(None, for_each(once_each.values(), lambda r: _occurrence(deployment, r, causes))),
         key=lambda occurrence: (occurrence.logical_date, occurrence.map_index),
     )
     since = min(root.since for root in roots)

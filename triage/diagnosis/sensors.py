@@ -19,6 +19,7 @@ from triage.snapshot.dependencies.awaited import (
 )
 from triage.snapshot.dependencies.sensor_evidence import Wait
 from triage.snapshot.dependencies.sensors import has_unnamed_members
+from triage.snapshot.dependencies.tasks import parents
 from triage.snapshot.deployment import HISTORY_SPANS, Deployment
 from triage.snapshot.once import once
 from triage.snapshot.questions import TasksOf
@@ -195,7 +196,7 @@ class _Sensor:
             if found := was_broken_at(self.deployment, instances, sensor.changed):
                 return Step(held_by=as_cleared(found))
             # With `soft_fail`, its owner has agreed to do without a target that is only late.
-            if sensor.is_red and (self.wait.saw_failure or not unfinished):
+            if sensor.is_red and (not unfinished or self._may_have_failed(last)):
                 return Step(held_by=as_cleared([last]))
         if unfinished:
             return Step(held_by=keys(unfinished))
@@ -209,6 +210,12 @@ class _Sensor:
             "sensor.upstream_fine", target=target, date=target.dates[0], waits=self.is_waiting
         )
         return self._own_fault(why, self._stopped())
+
+    def _may_have_failed(self, awaited: TaskInstance) -> bool:
+        """Say whether the sensor saw it fail. One that still waits for a parent has not run."""
+        return self.wait.saw_failure and not any(
+            ti.is_unfinished for ti in parents(self.deployment, awaited)
+        )
 
     def _at_unknown_date(self, target: SensorTarget) -> Step:
         if step := self._impossible(target):
