@@ -6,7 +6,7 @@ import pytest
 
 from tests.diagnosis.harness import blocked, by_title, diagnose, recorded_runs_of, said
 from tests.fake_airflow import FakeAirflow, World, story
-from tests.fake_airflow.assets import Alias, Assets, all_of, any_of
+from tests.fake_airflow.assets import Alias, Assets, Ref, all_of, any_of
 
 DAY = timedelta(days=1)
 TIER_1 = {"owner": "di@example.com", "tags": ["impact/tier_1"]}
@@ -368,3 +368,19 @@ def test_a_producer_that_a_broken_task_would_have_triggered_blocks_its_consumer(
 
     wanted = {"customers.start_orders", "orders", "stage0"}
     assert blocks_of(look()) == {"customers.make": wanted}
+
+
+@pytest.mark.parametrize("major", [3])
+@pytest.mark.parametrize(
+    ("needs", "broken", "is_blocked"),
+    [(all_of, "customers", True), (all_of, "orders", True), (any_of, "orders", False)],
+)
+def test_a_ref_beside_a_plain_asset_counts(world, assets, look, needs, broken, is_blocked):
+    """The list of assets does not say who needs one by `Asset.ref`."""
+    assets.consumer("revenue", needs("s3://orders", Ref("s3://customers")), **TIER_1).task("add")
+    world.play(days_ago=2).breaks(f"{broken}.make")
+    world.play(days_ago=1)
+
+    (finding,) = look().findings
+
+    assert [task.dag_id for task in finding.blocks if not task.task_id] == ["revenue"] * is_blocked

@@ -49,7 +49,7 @@ def test_broken_producers_block_their_consumers_and_a_stopped_one_is_a_finding(r
 
     blocks = {name: [(b["dag_id"], b["task_id"]) for b in f["blocks"]] for name, f in found.items()}
     assert blocks == {
-        "orders.make": [("revenue", None), ("board", None)],
+        "orders.make": [("refunds", None), ("revenue", None), ("board", None)],
         "exporter.export": [("importer", None)],
         "pricing": [],
         "sales_by_region.extract": [("sales_by_region", "combine")],

@@ -22,6 +22,12 @@ class Alias(NamedTuple):
     name: str
 
 
+class Ref(NamedTuple):
+    """`Asset.ref`, which only Airflow 3 has."""
+
+    name: str
+
+
 def all_of(*parts):
     return {"all": parts}
 
@@ -68,7 +74,7 @@ class Assets(Extension):
         """Add and return a DAG. With a `schedule` it runs by that too."""
         self.conditions[dag_id] = condition if isinstance(condition, dict) else all_of(condition)
         for leaf in leaves(condition):
-            if not isinstance(leaf, Alias):
+            if isinstance(leaf, str):
                 self._register(leaf)
         return self.world.dag(dag_id, **{"schedule": None} | fields)
 
@@ -158,7 +164,9 @@ class Assets(Extension):
         self.ids.setdefault(uri, len(self.ids) + 1)
 
     def _uris(self, leaf):
-        return self.aliases[leaf.name] if isinstance(leaf, Alias) else {leaf}
+        if isinstance(leaf, Alias):
+            return self.aliases[leaf.name]
+        return {leaf.name if isinstance(leaf, Ref) else leaf}
 
     def _is_met(self, condition, arrived):
         if not isinstance(condition, dict):
@@ -169,6 +177,8 @@ class Assets(Extension):
     def _expression(self, part, major):
         if isinstance(part, dict):
             return {k: [self._expression(p, major) for p in parts] for k, parts in part.items()}
+        if isinstance(part, Ref):
+            return {"asset_ref": {"name": part.name}}
         if isinstance(part, Alias):
             return {"alias": part.name if major == 2 else {"name": part.name, "group": "asset"}}
         return part if major == 2 else {"asset": {"uri": part, "name": part, "group": "asset"}}

@@ -140,7 +140,7 @@ class AssetWaits:
 
         def consumers_above(dag_id: str) -> list[str]:
             try:
-                inputs = self.index.inputs(self.deployment.dag(dag_id))
+                inputs = self.index.inputs_to_watch(self.deployment.dag(dag_id))
                 tasks = [task for found in for_each(inputs, self.index.producers) for task in found]
                 dags = for_each(tasks, lambda task: self.deployment.dag(task.dag_id))
             except Unreadable:
@@ -168,13 +168,14 @@ class AssetWaits:
             supply = self._of_input(dag, needed, known)
             return replace(supply, lacks=(needed.name,)) if supply.flow else supply
 
-        inputs = self.index.inputs(dag)
+        inputs = self.index.inputs_to_watch(dag)
         runs = RunHistory(dag.dag_id, self.deployment.now - HISTORY_SPANS[0])
         with self.deployment.snapshot.along_with([runs, OpenRuns()] if inputs else []):
             supplies = dict(zip(inputs, for_each(inputs, of_input), strict=True))
         if not any(supply.flow for supply in supplies.values()):
             return Supply()
-        arrived = self.index.arrived(dag) if len(inputs) > 1 or is_gated(dag) else set()
+        needs_more = len(self.index.inputs(dag)) > 1 or is_gated(dag)
+        arrived = self.index.arrived(dag) if needs_more else set()
 
         def of_part(part: Condition | Input) -> Supply:
             if isinstance(part, Input):

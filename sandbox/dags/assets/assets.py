@@ -41,6 +41,11 @@ with consumer("revenue", [Asset("s3://lake/orders"), Asset("s3://lake/customers"
 with consumer("board", [Asset("s3://lake/revenue")]):
     work("draw")
 
+# Airflow 3 does not list this DAG among the consumers of an asset that it names by a ref.
+orders = Asset.ref(name="s3://lake/orders") if hasattr(Asset, "ref") else Asset("s3://lake/orders")
+with consumer("refunds", [orders, Asset("s3://lake/customers")], tier=3):
+    work("pay")
+
 # Either asset is enough, so this one runs.
 with consumer("search", Asset("s3://lake/orders") | Asset("s3://lake/customers")):
     work("index")

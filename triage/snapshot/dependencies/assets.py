@@ -14,7 +14,7 @@ from triage.airflow.facts import AssetCondition, AssetRef, Dag, DagRun, TaskInst
 from triage.grouping import grouped
 from triage.model import Gap
 from triage.redaction import redact
-from triage.snapshot.deployment import Deployment
+from triage.snapshot.deployment import HISTORY_SPANS, Deployment
 from triage.snapshot.questions import AboutDag, AboutRun, DetailsOf
 from triage.snapshot.snapshot import Question, Unreadable, all_of, for_each, walk
 
@@ -116,16 +116,30 @@ class AssetIndex:
         """Return what the DAG needs in order to start. It has no parts if that is not assets."""
         listed = self._listed(dag)
         # With one asset there is no and or or to learn.
-        if (listed or _names_assets(dag)) and (len(listed) != 1 or self._by_alias):
+        if (listed or _names_assets(dag)) and (len(listed) != 1 or not self._lists_all_inputs):
             details = self.deployment.ask(DetailsOf(dag.dag_id))
             if details and details.asset_condition:
                 return Condition("all", (self._resolve(details.asset_condition),))
         return Condition("all", listed)
 
     def inputs(self, dag: Dag) -> list[Input]:
-        """Return the leaves of `condition`, which the list of assets can usually give."""
+        """Return the leaves of `condition`, which the list of assets may be able to give."""
         listed = self._listed(dag)
-        return list(listed if listed and not self._by_alias else inputs_in(self.condition(dag)))
+        return list(listed if listed and self._lists_all_inputs else inputs_in(self.condition(dag)))
+
+    def inputs_to_watch(self, dag: Dag) -> list[Input]:
+        """Do as `inputs` does, without a request for each DAG on a quiet day.
+
+        An input that the list leaves out holds nothing back until a listed one has arrived.
+        """
+        listed = self._listed(dag)
+        updates = [asset.last_updated for needed in listed for asset in needed.assets]
+        if listed and all(updates) and not self._by_alias:
+            runs = self.deployment.runs_since(dag.dag_id, self.deployment.now - HISTORY_SPANS[0])
+            last_update = max(filter(None, updates))
+            if any(run.began >= last_update and run.run_type != "manual" for run in runs):
+                return list(listed)
+        return self.inputs(dag)
 
     def arrived(self, dag: Dag) -> set[Input]:
         """Return the inputs that have been updated since the DAG's last run was created."""
@@ -201,6 +215,11 @@ class AssetIndex:
     def is_about_to_start(self, dag: Dag) -> bool:
         """Say whether all that it needs has arrived, and the scheduler has yet to create a run."""
         return bool(self.inputs(dag)) and is_met(self.condition(dag), self.arrived(dag))
+
+    @property
+    def _lists_all_inputs(self) -> bool:
+        """An asset does not list those that need it by an alias, or on Airflow 3 by a ref."""
+        return self.deployment.snapshot.links.major == 2 and not self._by_alias
 
     def _listed(self, dag: Dag) -> tuple[Input, ...]:
         if not may_consume(dag):
