@@ -212,3 +212,13 @@ def test_intervals_that_are_a_moment_out_of_line_bring_no_advice_on_the_delta(wo
     told = words(on_the_sensor(airflow))
 
     assert "cron schedule" in told and "execution_delta=" not in told
+
+
+@pytest.mark.parametrize("major", [3])
+@pytest.mark.parametrize(("off_by", "reasons"), [(HOUR, ["no_such_run"]), (timedelta(), [])])
+def test_a_future_date_is_held_to_a_custom_timetables_time_of_day(world, airflow, off_by, reasons):
+    pair(world, delta=off_by - 30 * DAY)
+    world.dags["up"].extra = {"timetable_summary": "Working days"}
+    world.play()
+
+    assert [finding.reason for finding in diagnose(airflow).findings] == reasons

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import islice, pairwise
+from math import gcd
 from typing import NamedTuple
 
 from triage.airflow.client import Airflow
-from triage.airflow.facts import SensorTarget, TaskInstance
+from triage.airflow.facts import Dag, SensorTarget, TaskInstance
 from triage.airflow.sensors import source_has
 from triage.model import Message, run_type_of
 from triage.snapshot.dependencies.awaited import DAY, day_of, runs_near, schedule_of
@@ -48,6 +49,8 @@ def why_no_run(
     schedule = schedule_of(deployment, dag.dag_id, day_of(date))
     is_ahead = bool(dag.next_date and date >= dag.next_date)
     fits = schedule.has(date) if schedule else None
+    if is_ahead and not schedule and _is_at_an_unusual_time(deployment, dag, date):
+        fits = False
     details = deployment.ask(DetailsOf(dag.dag_id))
     is_outside = details and not (details.start_date or date) <= date <= (details.end_date or date)
     may_come = fits is not False and not is_outside
@@ -94,6 +97,15 @@ def why_paused(deployment: Deployment, target: SensorTarget, date: datetime | No
         Message("sensor_advice.upstream_paused", **fields),
         also_tell=(deployment.owner(dag.dag_id),),
     )
+
+
+def _is_at_an_unusual_time(deployment: Deployment, dag: Dag, date: datetime) -> bool:
+    """Only Airflow knows a custom timetable's dates, but its runs show its times of day."""
+    if not (known := dag.next_date):
+        return False
+    dates = {run.logical_date for run in runs_near(deployment, dag.dag_id, day_of(known))} - {known}
+    step = gcd(*(round(gap.total_seconds()) for gap in (DAY, *(known - d for d in dates))))
+    return bool(dates) and round((date - known).total_seconds()) % step != 0
 
 
 def _is_by_hand(sensor: TaskInstance) -> bool:
