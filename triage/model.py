@@ -82,6 +82,7 @@ class Cause:
     fingerprint: str | None = None  # "<version>:<hex>"; None when the log does not say.
     runbook: str | None = None
     earlier_fingerprints: tuple[str, ...] = ()  # By older versions, to compare with old records.
+    earlier_are_vague: bool = False  # Those lack its codes or hosts, so other causes have them too.
     label: str | None = None  # From a fixed list or a site's pattern, so public bugs may carry it.
     status: int | None = None  # An HTTP status.
     exit_code: int | None = None

@@ -12,11 +12,11 @@ from triage.snapshot.fetcher import Fetcher
 from triage.templating import wording_in
 
 
-def diagnose(airflow, recorded_runs=(), now=None, **settings):
+def diagnose(airflow, recorded_runs=(), now=None, wontfix=frozenset(), **settings):
     """`airflow` is anything with a `handle` for httpx requests."""
 
     def decide(seen, loaded):
-        return diagnosis.diagnose(seen, loaded, recorded_runs)
+        return diagnosis.diagnose(seen, loaded, recorded_runs, wontfix)
 
     return evaluate(airflow, decide, now, **settings)
 

@@ -97,15 +97,6 @@ def test_a_subject_that_names_a_confidential_dag_is_confidential(desk, subject):
     assert [bug.groups for bug in desk.bugs.values()] == [[SECURE], []]
 
 
-def test_a_dag_that_becomes_confidential_is_not_named_again_in_its_public_bug(desk):
-    """It gets a restricted bug, and both are resolved in the end."""
-    desk.run(replace(SECRET, policy=Policy()))
-    assert desk.actions(SECRET) == ["file"]
-    desk.run(recovered=[SECRET.title], confidential_dags={DAG})
-    assert not any(bug.is_open for bug in desk.bugs.values())
-    assert "payroll" not in desk.said(1)[1]
-
-
 def test_public_names_that_only_resemble_a_confidential_one_are_kept(desk):
     """Nor are plain words lost because a confidential task is called so."""
     hidden = a_finding("pay.task", policy=Policy(confidential=True))

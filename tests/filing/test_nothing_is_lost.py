@@ -261,3 +261,19 @@ def test_a_member_that_goes_on_failing_leaves_its_incident(desk, major):
         run(desk, world, major)
     assert [bug.is_open for bug in desk.bugs.values()] == [False, True]
     assert "dag_3.load" in desk.bugs[2].summary
+
+
+def test_wontfix_does_not_cover_another_cause_in_one_of_many_map_indexes(desk, major):
+    world = World(NOW)
+    world.dag("dag_0").task("load", mapped=20)
+    world.breaks("dag_0.load")
+    world.play(days_ago=2)
+    run(desk, world, major)
+    desk.person_resolves(1, "WONTFIX")
+    pass_days(desk, world, 1)
+    assert outcome(run(desk, world, major)) == [("none", "not_filed")]
+    world.breaks("dag_0.load", "PermissionError: denied")
+    world.clear([each for each in failed(world, "dag_0")[-20:] if each.map_index == 9])
+    world.settle()
+    assert outcome(run(desk, world, major)) == [("file", "new")]
+    assert "PermissionError" in desk.said(2)[0]

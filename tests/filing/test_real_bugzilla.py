@@ -208,6 +208,17 @@ def test_a_lifted_restriction_is_warned_of(real):
     assert [warning.name for warning in real.plan(secret).warnings] == ["restriction_lifted"]
 
 
+def test_the_bug_of_a_dag_that_becomes_confidential_is_restricted(real):
+    bug_id = real.run(real.finding()).decisions[0].bug.id
+    real.person_edits(bug_id, cc={"add": ["cy@example.com"]})
+    secret = real.finding(policy=Policy(confidential=True))
+    done = real.run(secret)
+    assert (done.problems, done.decisions[0].bug.id) == ((), bug_id)
+    bug = real.get(bug_id)
+    assert (bug["groups"], "cy@example.com" in bug["cc"]) == ([SECURE], False)
+    assert not real.plan(secret).writes
+
+
 def test_two_runs_at_once_file_one_bug(real):
     """Both plan to file, and the alias lets one through."""
     plans = [real.plan(real.finding()) for _ in range(2)]

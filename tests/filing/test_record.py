@@ -67,6 +67,10 @@ def test_the_words_that_were_added_to_version_1_keep_their_meaning():
         Record(airflow="airflow", checkpoint=Checkpoint(EIGHT), gone=True),
         Record(airflow="airflow", tried=EIGHT, retried="0123456789abcdef"),
         Record(airflow="airflow", entries=(entry("task", "ingest", "load", owner="ada"),)),
+        Record(
+            airflow="airflow",
+            entries=(entry("task", "ingest", "load", cause="3:0b", replaces=("2:0a", "2:0c")),),
+        ),
     ]
 
 

@@ -1,5 +1,7 @@
 """Bugs that the first release filed live on, with nothing filed twice and no WONTFIX forgotten."""
 
+import pytest
+
 from tests.filing import released
 from tests.filing.desk import say
 from tests.filing.released import bug_of
@@ -12,7 +14,7 @@ def written(done):
 
 
 def test_the_upgrade_files_only_what_was_waiting():
-    """The owner of the duplicate is added to the bug that it points to."""
+    """The duplicate's owner is added to its target, and the WONTFIX gets its exact cause."""
     desk, world = released.load()
     overflow = bug_of(desk, "more problems")
     done = run(desk, world)
@@ -20,6 +22,7 @@ def test_the_upgrade_files_only_what_was_waiting():
     assert written(done) == {
         ("file", "flood_1"),
         ("comment", "duplicate"),
+        ("comment", "wontfix"),
         ("resolve", overflow.summary),
     }
     assert "ada@example.com" in bug_of(desk, "export share").cc
@@ -53,6 +56,37 @@ def test_their_lives_go_on():
     world.breaks("invalid.load", released.ERRORS["invalid"])
     pass_days(desk, world, 1)
     assert written(run(desk, world)) == {("file", "invalid")}
+
+
+@pytest.mark.parametrize("has_upgraded", [True, False])
+def test_a_wontfix_on_429_does_not_cover_401(has_upgraded):
+    """The first release gave both one fingerprint. The 401 may come before the first new run."""
+    desk, world = released.load()
+    if has_upgraded:
+        run(desk, world)
+    world.breaks("wontfix.load", released.ERRORS["wontfix"].replace("429", "401"))
+    pass_days(desk, world, 1)
+    assert ("file", "wontfix") in written(run(desk, world))
+
+
+def test_a_wontfix_whose_own_runs_are_gone_tells_its_owner_what_it_now_covers():
+    desk, world = released.load()
+    world.runs.clear()
+    world.breaks("wontfix.load", released.ERRORS["wontfix"].replace("429", "401"))
+    pass_days(desk, world, 1)
+    run(desk, world)
+    bug = bug_of(desk, " wontfix.")
+    assert (bug.resolution, "ada@example.com" in (bug.assigned_to, *bug.cc)) == ("WONTFIX", True)
+    assert "status 401" in desk.said(bug.id)[-1] and "reopen" in desk.said(bug.id)[-1]
+
+
+def test_a_wontfix_whose_fingerprint_says_it_all_gets_no_comment():
+    desk, world = released.load()
+    desk.person_resolves((bug := bug_of(desk, " still_open.")).id, "WONTFIX")
+    pass_days(desk, world, 1)
+    said = desk.said(bug.id)
+    assert "still_open" not in {dag_id for _, dag_id in written(run(desk, world))}
+    assert desk.said(bug.id) == said
 
 
 def test_staging_is_told_from_production_by_the_links_in_them():

@@ -8,7 +8,7 @@ from triage.filing import read_and_plan
 
 def run(desk, world, major=2):
     known = desk.known()
-    diagnosis = diagnose(FakeAirflow(world, major), known.recorded_runs, now=desk.now)
+    diagnosis = diagnose(FakeAirflow(world, major), known.recorded_runs, desk.now, known.wontfix)
     with desk.connect() as bugzilla:
         plan = read_and_plan(bugzilla, diagnosis, known, desk.settings, desk.wording)
     return desk.apply(plan)

@@ -57,6 +57,8 @@ class Update:
     cc: tuple[str, ...] = ()
     needinfo: str | None = None  # The account to ask.
     withdrawn: tuple[Needinfo, ...] = ()
+    groups: tuple[str, ...] = ()  # All that the bug should be in, if they are to change.
+    taken_off_cc: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

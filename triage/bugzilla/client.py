@@ -234,7 +234,7 @@ class Bugzilla:
         return int(self.api.write("POST", "/bug", self.catalog.fields_of(bug), "id"))
 
     def comment(self, bug: Bug, update: Update | str) -> None:
-        fields = _fields_of(update, self._login_of)
+        fields = _fields_of(bug, update, self._login_of)
         if len(fields) > 1:
             self._update(bug, fields)
         else:
@@ -258,7 +258,7 @@ class Bugzilla:
 
     def _move(self, bug: Bug, update: Update | str, fields: Json) -> bool:
         """Bugzilla has no mid-air check, but it does say what an edit overwrote."""
-        changes = self._update(bug, fields | _fields_of(update, self._login_of))
+        changes = self._update(bug, fields | _fields_of(bug, update, self._login_of))
         removed = {name: change["removed"] for name, change in changes.items()}
         if not removed.get("resolution") or removed["resolution"] == bug.resolution:
             return True
@@ -275,15 +275,22 @@ class Bugzilla:
         return bool(self.api.read("User.valid_login", "/valid_login", {"login": login}, None))
 
 
-def _fields_of(update: Update | str, login_of: Callable[[str], str]) -> Json:
+def _fields_of(bug: Bug, update: Update | str, login_of: Callable[[str], str]) -> Json:
     if isinstance(update, str):
         update = Update(comment=update)
     flags: list[Json] = [{"id": needinfo.id, "status": "X"} for needinfo in update.withdrawn]
     if update.needinfo:
         flags.append({"name": "needinfo", "status": "?", "requestee": login_of(update.needinfo)})
+    groups = set(update.groups or bug.groups)
     fields = {
         "comment": {"body": update.comment},
-        "cc": update.cc and {"add": list(map(login_of, update.cc))},
+        "cc": _list_edit(map(login_of, update.cc), update.taken_off_cc),
+        "groups": _list_edit(groups - set(bug.groups), set(bug.groups) - groups),
         "flags": flags,
     }
     return {name: value for name, value in fields.items() if value}
+
+
+def _list_edit(added: Iterable[str], removed: Iterable[str]) -> Json:
+    edit = {"add": list(added), "remove": list(removed)}
+    return {verb: items for verb, items in edit.items() if items}

@@ -88,7 +88,8 @@ def log_write(write: Write) -> None:
     """Name only the bug, because logs go to places where no confidential DAG belongs."""
     bug, url = write.bug_id, write.known and write.known.url
     fields = {"event": "write", "action": write.action, "bug": bug, "bug_url": url}
-    log.info("%s bug %s: %s", _DONE[write.action], bug, url, extra={"fields": fields})
+    done = "restricted" if write.restricts else _DONE[write.action]
+    log.info("%s bug %s: %s", done, bug, url, extra={"fields": fields})
 
 
 @contextmanager

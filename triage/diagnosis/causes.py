@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 MOST_RUNS = 4
 MOST_MAP_INDEXES = 6
-MOST_RUNS_AFTER_WONTFIX = 300  # A day of a DAG that runs every five minutes.
+MOST_AFTER_WONTFIX = 1_000  # As many as are listed of a DAG that floods the list of red ones.
 RECENT = timedelta(days=4)  # The bot may have missed a weekend.
 
 
@@ -39,8 +39,8 @@ def logs_to_read(deployment: Deployment, instances: Iterable[TaskInstance]) -> l
         chosen += [in_run[0] for in_run in _spread(runs, MOST_RUNS)]
         if task_subject(latest) in deployment.wontfix:
             # It has no open bug, so a failure with another cause would reach nobody.
-            recent = [in_run[0] for in_run in runs if deployment.now - in_run[0].changed <= RECENT]
-            chosen += recent[-MOST_RUNS_AFTER_WONTFIX:]
+            recent = (ti for ti in failed if deployment.now - ti.changed <= RECENT)
+            chosen += sorted(recent, key=lambda ti: ti.changed)[-MOST_AFTER_WONTFIX:]
     return list(dict.fromkeys(filter(None, map(deployment.cause_question, chosen))))
 
 

@@ -129,6 +129,7 @@ class _Applier:
             self.context,
             known=replace(known, hidden_aliases=frozenset(self.hidden_aliases)),
             done=frozenset(self.settled),
+            finished=frozenset(self.finished),
             new_bugs_left=self.plan.context.new_bugs_left - len(self.counted),
         )
         duplicates = [known for known in self.learned.values() if known.bug.duplicate_of]
@@ -259,7 +260,7 @@ class _Applier:
         self.made.append(replace(write, known=known))
         self.on_write(self.made[-1])
         self.said |= _gist(write)
-        if not write.findings:
+        if not (write.findings or write.restricts):
             self.finished.update([_target(write), bug.id])
         # Findings that did not fit in the record stay pending, and get a further comment.
         self._settle(
@@ -272,7 +273,7 @@ class _Applier:
         is_confidential = any(map(self.context.confidentiality.covers, write.findings))
         problem = Message(
             "filing.write_failed",
-            action=write.action,
+            action="restrict" if write.restricts else write.action,
             bug=write.bug_id,
             title=write.broken[0].subject.title if write.broken else None,
             is_confidential=is_confidential,
@@ -350,6 +351,8 @@ def _request(bugzilla: Bugzilla, write: Write) -> int:
         needinfo=escalation.asked if escalation and escalation.by_needinfo else None,
         withdrawn=own_needinfos if write.record.recovered else (),
     )
+    if write.restricts:
+        update = replace(update, groups=write.groups, taken_off_cc=write.taken_off_cc)
     if write.action == "comment":
         bugzilla.comment(bug, update)
     elif not (bugzilla.resolve if write.action == "resolve" else bugzilla.reopen)(bug, update):
@@ -378,7 +381,7 @@ def _as_written(write: Write, bug_id: int, before: Bug | None, account: str, now
     elif write.action == "reopen":
         bug = replace(bug, status="REOPENED", resolution="")
     comment = Comment(author=account, at=now, text=write.body)
-    return replace(bug, changed=now, comments=(*bug.comments, comment))
+    return replace(bug, changed=now, groups=write.groups, comments=(*bug.comments, comment))
 
 
 def _copies(write: Write, bug: Bug, account: str) -> int:

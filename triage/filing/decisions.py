@@ -26,6 +26,7 @@ News = Literal[
     "flaky",
     "more",  # More runs failed the same way.
     "left_red",  # The one reminder in a bug that a person closed as FIXED or WORKSFORME.
+    "declined",  # The one comment that says which cause a WONTFIX of the first release covers.
     "same_cause",  # Another bug has its cause.
     "owner",  # An owner who is not on the bug can now be reached.
     "unanswered",  # There is nothing to say but the escalation.
@@ -45,6 +46,7 @@ class Context:
     confidential_group: str | None
     new_bugs_left: int
     done: frozenset[Subject] = frozenset()  # This run has written, or given up, on these.
+    finished: frozenset[int | str] = frozenset()  # Bugs and keys that get no further write.
     _is_confidential: dict[int, bool] = field(default_factory=dict, init=False, compare=False)
 
     def is_confidential(self, known: KnownBug) -> bool:
@@ -96,6 +98,7 @@ class FindingDecision(Decision):
     new_runs: int = 0  # Runs that failed since the bug last heard of it.
     is_flaky: bool = False
     new_causes: tuple[Cause, ...] = ()  # Those that the bug has not heard of.
+    replaces: tuple[str, ...] = ()  # The bug's vague fingerprints, which its comment makes exact.
     same_cause_bugs: tuple[int, ...] = ()  # Its incident's bug, or that of another DAG.
     left_incident: int | None = None  # The bug of the incident that it is no longer part of.
     unanswered_for: timedelta | None = None  # The working time after which it is escalated now.
@@ -128,6 +131,8 @@ class Write:
     incident: Incident | None = field(default=None, repr=False)
     linked: tuple[FindingDecision, ...] = ()  # The incident's members that have their own bugs.
     elsewhere: int = 0  # DAGs in the same incident that need a bug in other security groups.
+    restricts: bool = False  # It moves the bug into `groups`, and says nothing else.
+    taken_off_cc: tuple[str, ...] = ()
     checkpoint: Checkpoint | None = None
 
     # `writes.completed` fills in the rest.

@@ -9,6 +9,7 @@ from triage.filing.matching import (
     Match,
     has_left,
     has_other_reason,
+    made_exact_by,
     matches,
     possibly_related,
     same_cause,
@@ -99,6 +100,7 @@ def in_open_bug(decision: FindingDecision, known: KnownBug, context: Context) ->
         news=news,
         new_runs=new_runs,
         new_causes=_new_causes(finding, history),
+        replaces=made_exact_by(finding.causes, history.entries) if history else (),
         is_flaky=news == "flaky" or bool(history and history.latest.flaky),
     )
 
@@ -153,6 +155,15 @@ def _after_closing(decision: FindingDecision, cover: Cover, context: Context) ->
         original=bug.duplicate_of,
         by=None if match.known.was_resolved_by_the_bot else bug.resolved_by,
     )
+    if cover.is_whole and (cause := match.taken_to_decline):
+        return replace(
+            decision,
+            action="comment",
+            news="declined",
+            why=Message("decision.news_declined", closed=closed),
+            new_causes=(cause,),
+            replaces=match.entries[-1].replaces,
+        )
     if cover.is_whole and match.is_declined:
         is_for_good = bug.resolution == "WONTFIX"
         why = Message("decision.declined", closed=closed, is_for_good=is_for_good)

@@ -1,6 +1,6 @@
 """Which existing bugs a finding belongs to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -22,6 +22,9 @@ class Match:
     has_recovered: bool  # That is the last that any of them was told of it.
     is_incident: bool
     is_latecomer: bool  # They are about its incident, and do not record it.
+    # What a WONTFIX with only a vague fingerprint is taken to mean. Its last entry says so, and
+    # is yet to be written.
+    taken_to_decline: Cause | None = None
 
     @property
     def is_declined(self) -> bool:
@@ -99,8 +102,19 @@ def same_cause(cause: Cause | None, recorded: Sequence[Entry]) -> bool | None:
         return None
     prints = {cause.fingerprint, *cause.earlier_fingerprints}
     versions = {fingerprint.partition(":")[0] for fingerprint in prints}
-    comparable = {c for entry in recorded for c in entry.causes if c.partition(":")[0] in versions}
+    comparable = {c for c in _fingerprints_in(recorded) if c.partition(":")[0] in versions}
     return not comparable.isdisjoint(prints) if comparable else None
+
+
+def made_exact_by(causes: Iterable[Cause], recorded: Sequence[Entry]) -> tuple[str, ...]:
+    """Return the recorded fingerprints of an older version that fit these causes, and others."""
+    vague = {old for c in causes if c.earlier_are_vague for old in c.earlier_fingerprints}
+    return tuple(sorted(vague & _fingerprints_in(recorded))) if vague else ()
+
+
+def _fingerprints_in(recorded: Sequence[Entry]) -> set[str]:
+    replaced = {old for entry in recorded for old in entry.replaces}
+    return {fingerprint for entry in recorded for fingerprint in entry.causes} - replaced
 
 
 def has_other_reason(finding: Finding, recorded: Sequence[Entry]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from triage.bugzilla import Bugzilla
-from triage.filing import lifecycle, namesakes, sharing
+from triage.filing import exposed, lifecycle, namesakes, sharing
 from triage.filing.address import Address
 from triage.filing.confidentiality import Confidentiality
 from triage.filing.decisions import Context, Decision, FindingDecision, Selected, Wording, Write
@@ -91,7 +91,8 @@ def draft(context: Context) -> Plan:
     judged = [lifecycle.decide(finding, context) for finding in context.diagnosis.findings]
     selected = [d for d in judged if context.selected(d.dag_id, d.owner)]
     decisions, problems = namesakes.hold_back(selected, context)
-    decisions, keys = sharing.share(decisions, context)
+    restrictions = exposed.restrictions(context)
+    decisions, keys = sharing.share(exposed.hold_back(decisions, restrictions), context)
     decisions = _with_counts(with_escalations(sharing.with_links(decisions, context), context))
     # A link is the one piece of news that this run's own writes can bring about.
     pending = [d for d in decisions if d.subject not in context.done or d.news == "same_cause"]
@@ -110,7 +111,7 @@ def draft(context: Context) -> Plan:
 
     in_use = {d.known.id for d in (*judged, *decisions) if d.known}
     recovered, closings = decide_recoveries(context, in_use)
-    writes = [*reports, *closings, *overflow_writes(left_out, decisions, context)]
+    writes = [*restrictions, *reports, *closings, *overflow_writes(left_out, decisions, context)]
     if namesakes.is_newcomer(context.known):
         recovered, writes = [], []
     if any(lifecycle.lacks_confidential_group(d.finding, context) for d in decisions):

@@ -39,6 +39,7 @@ class Entry:
     try_number: int = 0  # The fewest among its runs. A clear makes it rise.
     cause: str | None = None  # The fingerprint.
     other_causes: tuple[str, ...] = ()  # Those of its other runs or map indexes.
+    replaces: tuple[str, ...] = ()  # Older fingerprints in this bug, which these make exact.
     reason: str | None = None
     incident: str | None = None
     see: tuple[int, ...] = ()  # The bugs that it was said to share a cause with.
@@ -144,6 +145,7 @@ def _format_entry(entry: Entry) -> str:
         tries=entry.try_number,
         cause=entry.cause,
         also=entry.other_causes,
+        was=entry.replaces,
         reason=entry.reason,
         incident=entry.incident,
         see=entry.see,
@@ -211,6 +213,7 @@ def _parse_entry(word: str, owner: str) -> Entry | None:
             try_number=int(values.get("tries", 0)),
             cause=values.get("cause"),
             other_causes=_list(values.get("also")),
+            replaces=_list(values.get("was")),
             reason=values.get("reason"),
             incident=values.get("incident"),
             see=_numbers(values.get("see")),

@@ -1,11 +1,12 @@
 """Which failures a closed bug still covers. docs/reference/bug-life.md has the table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import chain
 
 from triage.filing.decisions import Context
-from triage.filing.matching import Match, has_other_reason, same_cause
+from triage.filing.matching import Match, has_other_reason, made_exact_by, same_cause
 from triage.filing.watching import TIME_TO_DEPLOY
 from triage.model import Finding, Occurrence
 
@@ -24,6 +25,7 @@ class Cover:
 
 def cover_of(finding: Finding, closed: Sequence[Match], context: Context) -> Cover:
     """Judge each failure by itself, since one task can have a WONTFIX and a FIXED cause at once."""
+    closed = [_made_exact(match, finding) for match in closed]
     declined_first = sorted(closed, key=lambda match: not match.is_declined)
     covering = []
     for failure in reversed(finding.occurrences or (None,)):
@@ -33,7 +35,19 @@ def cover_of(finding: Finding, closed: Sequence[Match], context: Context) -> Cov
             return Cover(match=closed[0], is_whole=False, is_other_cause=is_other)
         covering.append(match)
     fixed = (match for match in covering if not match.is_declined)
-    return Cover(match=next(fixed, covering[0]), is_whole=True)
+    unsaid = (match for match in covering if match.taken_to_decline)
+    return Cover(match=next(chain(unsaid, fixed), covering[0]), is_whole=True)
+
+
+def _made_exact(match: Match, finding: Finding) -> Match:
+    """A WONTFIX is for one cause. If several fit its fingerprint, it is the one that came first."""
+    if match.known.bug.resolution != "WONTFIX":
+        return match
+    for cause in filter(None, (*(red.cause for red in finding.occurrences), finding.cause)):
+        if replaces := made_exact_by([cause], match.entries):
+            exact = replace(match.entries[-1], cause=cause.fingerprint, replaces=replaces)
+            return replace(match, entries=(*match.entries, exact), taken_to_decline=cause)
+    return match
 
 
 def _covers(match: Match, finding: Finding, failure: Occurrence | None, context: Context) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from triage.filing.decisions import Context
+from triage.filing.exposed import left_to_people
 from triage.filing.known import KnownBug
 from triage.filing.record import parse_record
 from triage.model import Message
@@ -14,6 +15,8 @@ def warnings_of(context: Context) -> Iterator[Message]:
     open_bugs = [bug for bug in bugs if bug.bug.is_open]
     if lifted := [bug.id for bug in bugs if _is_laid_open(bug, context)]:
         yield Message("filing.restriction_lifted", bugs=lifted, group=group)
+    if shared := left_to_people(context):
+        yield Message("filing.now_confidential", bugs=shared, group=group)
     if elsewhere := [bug.id for bug in open_bugs if bug.is_a_namesakes]:
         yield Message("filing.other_address", bugs=elsewhere)
     if renamed := [bug for bug in open_bugs if _has_an_earlier_name(bug)]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from triage.filing.decisions import Context, Wording, Write
+from triage.filing.decisions import Context, FindingDecision, Wording, Write
 from triage.filing.escalation import escalation_in
 from triage.filing.keys import next_alias
 from triage.filing.owners import account_digest, how_to_notify, recipients
@@ -28,7 +28,7 @@ def completed(write: Write, context: Context, wording: Wording) -> Iterator[Writ
             told=tuple(map(account_digest, told)),
             key=part.key if is_filing else None,
             entries=_entries(part),
-            recovered=not (part.findings or part.gone),
+            recovered=not (part.findings or part.gone or part.restricts),
             gone=bool(part.gone),
             escalated=escalation is not None,
         )
@@ -46,16 +46,21 @@ def completed(write: Write, context: Context, wording: Wording) -> Iterator[Writ
 
 
 def _entries(write: Write) -> tuple[Entry, ...]:
-    reported = (
-        replace(
-            entry_for(decision.finding),
-            flaky=decision.is_flaky,
-            reminded=decision.news == "left_red",
-            see=decision.same_cause_bugs,
-        )
-        for decision in write.broken
+    waiting = (entry_for(finding) for bug in write.waiting for finding in bug)
+    return (*map(_entry, write.broken), *waiting)
+
+
+def _entry(decision: FindingDecision) -> Entry:
+    entry = replace(
+        entry_for(decision.finding),
+        flaky=decision.is_flaky,
+        reminded=decision.news == "left_red",
+        see=decision.same_cause_bugs,
+        replaces=decision.replaces,
     )
-    return (*reported, *(entry_for(finding) for bug in write.waiting for finding in bug))
+    if decision.news == "declined":  # Its other causes must not be declined along with this one.
+        return replace(entry, cause=decision.new_causes[0].fingerprint, other_causes=())
+    return entry
 
 
 def _split_to_fit(write: Write) -> Iterator[Write]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from triage.logs.fingerprint import fingerprint, fingerprint_version_2
+from triage.logs.fingerprint import fingerprint, fingerprint_version_2, version_2_drops_part_of
 from triage.logs.kinds import fault_of, http_status, system_of
 from triage.logs.lines import Evidence, Line, joined
 from triage.logs.origin import genuine_lines, owners_frame, public_class, public_location
@@ -56,6 +56,8 @@ def describe(lines: Sequence[Line], evidence: Evidence) -> Cause:
         exception=public_class(evidence.exception, is_genuine=is_genuine),
         fingerprint=_fingerprint(evidence, text, fault, status, thing),
         earlier_fingerprints=_earlier_fingerprints(lines, evidence, text),
+        earlier_are_vague=bool(status or (thing and thing.kind == "host"))
+        or version_2_drops_part_of(text.message),
         runbook=pattern.runbook if pattern else None,
         label=label,
         status=status,

@@ -62,15 +62,24 @@ def fingerprint(message: str, *facts: object, quotes_data: bool = False) -> str:
         message = re2.sub(_QUOTED_MESSAGE, lambda match: "".join(match.groups()), message)
         message = re2.sub(f"(?i){_QUOTED}", lambda match: match[0] if match[1] else " ", message)
         message = re2.sub(f"(?i){_UNQUOTED_VALUE}", " ", message)
-    codes = re2.findall(f"(?i){_NAMES_WITH_DIGITS}", re2.sub(f"(?i){_DETAILS}", "", message))
-    digits = dict.fromkeys(re2.findall(r"\d\w*", code)[-1] for code in codes)
-    checks = sorted(set(re2.findall(_FAILED_CHECK, message)))
-    return _hash(VERSION, [*map(str, facts), *checks, *digits, *_words(message, _VARYING)])
+    return _hash(VERSION, [*map(str, facts), *_telling_parts(message)])
 
 
 def fingerprint_version_2(message: str) -> str:
     """Return the hash that older records hold. It has no hosts and no numbers."""
     return _hash(2, _words(message, _VARYING_IN_VERSION_2))
+
+
+def version_2_drops_part_of(message: str) -> bool:
+    """Say whether that hash is also another fault's, as that of a 429 is a 401's."""
+    return not set(_telling_parts(message)) <= set(_words(message, _VARYING_IN_VERSION_2))
+
+
+def _telling_parts(message: str) -> list[str]:
+    codes = re2.findall(f"(?i){_NAMES_WITH_DIGITS}", re2.sub(f"(?i){_DETAILS}", "", message))
+    digits = dict.fromkeys(re2.findall(r"\d\w*", code)[-1] for code in codes)
+    checks = sorted(set(re2.findall(_FAILED_CHECK, message)))
+    return [*checks, *digits, *_words(message, _VARYING)]
 
 
 def _words(message: str, varying: str) -> list[str]:

@@ -208,7 +208,8 @@ def set_aside_by_dag(set_aside: Sequence[SetAside]) -> list[str]:
 
 
 def write_title(write: Write) -> str:
-    return "New bug" if write.action == "file" else f"Bug {write.bug_id}: {write.action}"
+    action = "restrict" if write.restricts else write.action
+    return "New bug" if write.action == "file" else f"Bug {write.bug_id}: {action}"
 
 
 PHRASES: dict[str, Callable[..., Any]] = {

@@ -90,6 +90,8 @@ def _own_words() -> frozenset[str]:
 
 
 def _template(write: Write) -> str:
+    if write.restricts:
+        return "restricted"
     if write.is_overflow:
         return "overflow"
     if write.gone:
