@@ -251,6 +251,30 @@ def test_invalid_on_a_file_ends_when_the_file_is_deleted(desk, major, is_duplica
     assert outcome(run(desk, world, major)) == [("file", "new")]
 
 
+@pytest.mark.parametrize("other", ["a file", "a task"])
+def test_invalid_on_a_file_ends_although_something_else_in_its_bug_is_broken(desk, major, other):
+    world = one_bad_day(dags=1 if other == "a task" else 0)
+    errors = world.import_errors
+    errors["draft.py"] = error = "SyntaxError: invalid syntax"
+    if other == "a file":
+        errors["sketch.py"] = error
+    run(desk, world, major)
+    if other == "a task":
+        desk.person_resolves(2, "DUPLICATE", dupe_of=1)
+        run(desk, world, major)
+    desk.person_resolves(1, "INVALID")
+    del errors["draft.py"]
+    pass_days(desk, world, 1)
+    run(desk, world, major)
+    assert "Some of what" in desk.said(1)[-1] and not run(desk, world, major).writes
+    errors["draft.py"] = error
+    pass_days(desk, world, 1)
+    actions = {
+        d.subject.name.rpartition("/")[2]: d.action for d in run(desk, world, major).decisions
+    }
+    assert (actions.pop("draft.py"), list(actions.values())) == ("file", ["none"])
+
+
 def test_a_member_that_goes_on_failing_leaves_its_incident(desk, major):
     world = one_bad_day(dags=4, error=PASSWORD)
     assert len(run(desk, world, major).writes) == 1

@@ -71,6 +71,7 @@ def test_the_words_that_were_added_to_version_1_keep_their_meaning():
             airflow="airflow",
             entries=(entry("task", "ingest", "load", cause="3:0b", replaces=("2:0a", "2:0c")),),
         ),
+        Record(airflow="airflow", mended=("0a1b2c3d", "4e5f6a7b")),
     ]
 
 

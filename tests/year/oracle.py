@@ -65,6 +65,7 @@ class Oracle:
         self.about = defaultdict(dict)  # By name: the bugs that have spoken of it, by id.
         self.reported = defaultdict(set)  # By bug: the names since it last heard of a recovery.
         self.causes = defaultdict(set)  # By (bug, name): what was wrong when it was written to.
+        self.named = defaultdict(set)  # By bug: mended failures whose leftovers it was told of.
         self.tally = Counter()  # How failures were accounted for.
         self._read = Counter()  # Comments, by bug.
         self._current = []  # What was red or stuck at the latest check.
@@ -94,12 +95,14 @@ class Oracle:
             self._is_not_filed_twice(bug, current)
         elif bug.resolution != bug.previous.resolution:
             self._may_change_status(bug)
+        mended = {each for f in current for each in self.failures.behind(f)} - {*current}
         for comment in comments:
             if " well" in record_of(comment):
                 self.reported[bug.id].clear()
             for name in names_in(comment):
                 self.about[name][bug.id] = bug
                 self.reported[bug.id].add(name)
+                self.named[bug.id] |= {failure for failure in mended if failure.name == name}
                 self.causes[bug.id, name] |= {
                     f.cause for f in current if f.name == name and f.cause and f.has_log
                 }
@@ -253,6 +256,8 @@ class Oracle:
         if last.resolution in FIXED:
             is_rerun = failure.cleared and failure.cleared > closed
             return not is_other and failure.began <= closed + HOUR and not is_rerun
+        if any(failure in self.named[bug.id] for bug in chain):
+            return True  # People declined a bug that asked them to clear what this had left red.
         if last.resolution == "WONTFIX" and (is_same or is_other):
             return is_same
         return self._had_begun(failure, closed)

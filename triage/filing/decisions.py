@@ -165,6 +165,13 @@ class Write:
         return is_overflow_key(self.key)
 
     @property
+    def is_partial_recovery(self) -> bool:
+        """Say whether a closed bug hears that some of its subjects have recovered, and not all."""
+        if not self.known or self.known.bug.is_open:
+            return False
+        return 0 < len(self.recovered) < len(self.known.outstanding)
+
+    @property
     def subjects(self) -> tuple[Subject, ...]:
         return tuple(decision.subject for decision in (*self.broken, *self.recovered, *self.gone))
 

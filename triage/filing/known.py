@@ -9,7 +9,7 @@ from functools import cached_property
 from triage.bugzilla import Bug
 from triage.filing.address import Address
 from triage.filing.mentions import Mentions
-from triage.filing.record import Entry, Record, parse_record
+from triage.filing.record import Entry, Record, parse_record, subject_digest
 from triage.grouping import grouped
 from triage.model import RecordedRuns, Subject
 
@@ -111,11 +111,12 @@ class KnownBug:
     def histories(self) -> dict[Subject, History]:
         histories: dict[Subject, History] = {}
         for told, record in self.records:
-            if record.recovered:
+            if record.recovered or record.mended:
                 histories |= {
                     subject: History(entries=history.entries, told=told)
                     for subject, history in histories.items()
                     if not history.has_recovered
+                    if record.recovered or subject_digest(subject) in record.mended
                 }
             for entry in record.entries:
                 before = histories.get(entry.subject, History(told=told))

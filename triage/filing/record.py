@@ -69,6 +69,7 @@ class Record:
     key: str | None = None  # Only in a description: the key that the bug was filed under.
     entries: tuple[Entry, ...] = ()
     recovered: bool = False  # Everything recorded before was seen to have recovered.
+    mended: tuple[str, ...] = ()  # Digests of the subjects that have, where others have not.
     gone: bool = False  # What has not recovered is no longer listed in Airflow.
     escalated: bool = False
     waiting: tuple[str, ...] = ()  # In the first release's overflow bug: the keys that it lists.
@@ -81,6 +82,10 @@ def digest(*parts: object) -> str:
     """Return the short hash that keys and aliases are made of. Released bugs depend on it."""
     text = "\0".join(map(str, parts))
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def subject_digest(subject: Subject) -> str:
+    return digest(*subject)[:8]
 
 
 def entry_for(finding: Finding) -> Entry:
@@ -114,6 +119,7 @@ def format_record(record: Record) -> str:
         told=record.told,
         group=record.key,
         well=record.recovered,
+        mended=record.mended,
         gone=record.gone,
         escalated=record.escalated,
         waiting=record.waiting,
@@ -175,6 +181,7 @@ def parse_record(comment: str) -> Record | None:
         key=head.get("group"),
         entries=tuple(entries),
         recovered="well" in head,
+        mended=_list(head.get("mended")),
         gone="gone" in head,
         escalated="escalated" in head,
         waiting=_list(head.get("waiting")),

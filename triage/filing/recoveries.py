@@ -25,7 +25,7 @@ def decide_recoveries(context: Context, in_use: Set[int]) -> tuple[list[Decision
         recoveries = _recoveries_in(known, looked_up, context)
         moved = {
             subject: successor.id
-            for subject in (known.outstanding if known.is_incident else ())
+            for subject in (known.outstanding if known.is_incident and known.bug.is_open else ())
             if subject not in recoveries and (successor := context.known.successor(known, subject))
         }
         if not recoveries and not moved:
@@ -72,10 +72,11 @@ def _recoveries_in(
         subject: recovery
         for subject, history in known.outstanding.items()
         if (recovery := context.diagnosis.recoveries.get(subject))
+        if known.bug.is_open or is_declined_until_recovery(known, history)
         # A DAG may come back red. A file that has no error and no DAG can only break anew.
-        and (known.bug.is_open or recovery.seen != GONE or subject.scope == "file")
+        if (known.bug.is_open or recovery.seen != GONE or subject.scope == "file")
         # Another run of the bot may have recorded a failure since this one looked.
-        and any(
+        if any(
             all(runs.first <= e.first and e.last <= runs.last for e in history.since_recovery)
             for runs in looked_up[subject]
         )
@@ -86,7 +87,9 @@ def _after_recovery(
     known: KnownBug, recoveries: dict[Subject, Recovery], context: Context, *, is_whole: bool
 ) -> tuple[Action, Message]:
     histories, now = known.outstanding, context.diagnosis.now
-    if not is_whole:
+    if not known.bug.is_open:  # Each subject's cover ends by itself, whatever the others do.
+        histories = {subject: histories[subject] for subject in recoveries}
+    elif not is_whole:
         return "none", Message("decision.recovered_in_part", bug=known.id)
     if any(map(context.diagnosis.rests_on_gap, recoveries)):
         return "none", Message("decision.recovered_on_partial_view", bug=known.id)

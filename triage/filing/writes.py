@@ -7,7 +7,7 @@ from triage.filing.decisions import Context, FindingDecision, Wording, Write
 from triage.filing.escalation import escalation_in
 from triage.filing.keys import next_alias
 from triage.filing.owners import account_digest, how_to_notify, recipients
-from triage.filing.record import Entry, Record, entry_for, format_entries
+from triage.filing.record import Entry, Record, entry_for, format_entries, subject_digest
 
 LONGEST_RECORD = 40_000  # More findings than fit go into a further comment.
 
@@ -21,6 +21,7 @@ def completed(write: Write, context: Context, wording: Wording) -> Iterator[Writ
         is_filing = part.action == "file"
         told = () if index else recipients(write, context)
         escalation = escalation_in(part, context)
+        mended = tuple(map(subject_digest, part.subjects)) if part.is_partial_recovery else ()
         record = Record(
             airflow=context.known.airflow,
             address=context.known.address.digests,
@@ -28,7 +29,8 @@ def completed(write: Write, context: Context, wording: Wording) -> Iterator[Writ
             told=tuple(map(account_digest, told)),
             key=part.key if is_filing else None,
             entries=_entries(part),
-            recovered=not (part.findings or part.gone or part.restricts),
+            recovered=not (part.findings or part.gone or part.restricts or mended),
+            mended=mended,
             gone=bool(part.gone),
             escalated=escalation is not None,
         )

@@ -46,6 +46,7 @@ def write_variables(write: Write, context: Context, vet: Vetter) -> dict[str, An
         "moved": [
             {"title": _title(subject, None, vet), "bug": bug} for subject, bug in write.moved
         ],
+        "others_remain": write.is_partial_recovery,
         "remind_after": settings.remind_after,
         "help_url": settings.help_url and vet.public(settings.help_url),
         "recovered": [
