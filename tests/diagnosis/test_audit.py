@@ -161,6 +161,7 @@ def test_a_reader_needs_no_bugzilla_key(triage, airflow, world, standin, monkeyp
         ("@daily", "UTC", 8),
         ("0 0 * * 1-5", "UTC", 6),
         ("0 19 * * *", "America/New_York", 8),
+        ("0 1 * * *", "UTC", 8),  # Airflow 2 gives UTC for a DAG in Berlin.
         ("6:00:00", "UTC", 29),
         ("2 days, 0:00:00", "UTC", 4),
         ("@once", "UTC", 1),

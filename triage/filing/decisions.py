@@ -191,10 +191,3 @@ class Wording(Protocol):
     def summary(self, write: Write, context: Context) -> str: ...
 
     def body(self, write: Write, context: Context) -> str: ...
-
-    def cleared(
-        self,
-        task_instances: list[tuple[str, str, str]],
-        record: Record,
-        confidentiality: Confidentiality,
-    ) -> str: ...

@@ -101,5 +101,5 @@ def runs_between(schedule: str, timezone: str, first: datetime, last: datetime) 
         return int(first <= last)
     if not (parsed := parse_schedule(schedule, timezone, first)):
         return None
-    later = takewhile(lambda due: due <= last, parsed.after(first))
+    later = takewhile(lambda due: due <= last, (fitted_to(parsed, [first]) or parsed).after(first))
     return 1 + sum(1 for _ in islice(later, MOST_COUNTED - 1))
