@@ -312,6 +312,7 @@ class Diagnosis:
     confidential_dags: frozenset[str] = frozenset()
     # The (DAG, task) pairs in public DAGs that await or trigger a confidential one.
     confidential_tasks: frozenset[tuple[str, str]] = frozenset()
+    hidden_to_be_safe: frozenset[tuple[str, str]] = frozenset()  # Of those: no target is known.
     gaps: tuple[Gap, ...] = ()  # What could not be seen. Any gap makes the view partial.
     # The subjects, among those of findings and records, about which a gap may hide something.
     uncertain: frozenset[Subject] = frozenset()

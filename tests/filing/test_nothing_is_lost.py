@@ -4,7 +4,7 @@ import pytest
 
 from tests.builders import DAY, NOW
 from tests.fake_airflow import World
-from tests.filing.desk import Desk
+from tests.filing.desk import SECURE, Desk
 from tests.filing.with_airflow import pass_days, run
 
 PASSWORD = 'psycopg2.OperationalError: FATAL:  password authentication failed for user "etl"'
@@ -301,3 +301,24 @@ def test_wontfix_does_not_cover_another_cause_in_one_of_many_map_indexes(desk, m
     world.settle()
     assert outcome(run(desk, world, major)) == [("file", "new")]
     assert "PermissionError" in desk.said(2)[0]
+
+
+@pytest.mark.parametrize(
+    ("target", "was_filed", "groups"),
+    [("private_pay", False, [[SECURE]]), ("ingest", True, [[]])],
+)
+def test_a_sensor_whose_target_is_forgotten_is_hidden_unless_a_bug_shows_it(
+    desk, major, target, was_filed, groups
+):
+    """Its logs and rendered fields have expired, in every run."""
+    world = World(NOW)
+    for dag_id in ("private_pay", "ingest"):
+        world.dag(dag_id).task("load")
+    world.dag("rollup").sensor("wait", f"{target}.load", delta=DAY / 48, timeout=DAY / 24)
+    world.play()
+    if was_filed:
+        run(desk, world, major)
+    for sensor in world.find("rollup.wait"):
+        sensor.logs, sensor.rendered = dict.fromkeys(sensor.logs), False
+    run(desk, world, major)
+    assert [bug.groups for bug in desk.bugs.values()] == groups

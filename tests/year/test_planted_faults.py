@@ -67,7 +67,7 @@ FAULTS = {
         {},
         {
             "diagnosis.diagnose.confidential_dags": returns(frozenset()),
-            "diagnosis.diagnose.confidential_tasks": returns(frozenset()),
+            "diagnosis.diagnose.confidential_tasks": returns({}),
         },
     ),
     "the job prints the whole report": (

@@ -39,14 +39,17 @@ def confidential_dags(graph: Graph, subjects: Iterable[Subject]) -> frozenset[st
     )
 
 
-def confidential_tasks(graph: Graph, nodes: Iterable[Node]) -> frozenset[tuple[str, str]]:
-    """Return the tasks among these, in public DAGs, that await or trigger a confidential DAG."""
+def confidential_tasks(graph: Graph, nodes: Iterable[Node]) -> dict[tuple[str, str], bool]:
+    """Return the tasks among these, in public DAGs, that may await or trigger a confidential DAG.
+
+    Each comes with whether that is sure. It is not where Airflow no longer gives the target.
+    """
     deployment = graph.deployment
     instances = (graph.instance(getattr(node, "key", node)) for node in nodes)
     linking = (ti for ti in instances if ti and _links_to_a_dag(ti))
     by_task = grouped(linking, lambda ti: ti.key.task)
 
-    def is_confidential(task: TaskKey) -> bool:
+    def is_confidential(task: TaskKey) -> bool | None:
         awaited = {dag_id for ti in by_task[task] for dag_id in _dags_awaited(graph, ti.key)}
         # One that never started, or is old, has no rendered fields. Its other runs may have.
         # What holds it up does not settle the matter, since that may be further upstream.
@@ -54,15 +57,16 @@ def confidential_tasks(graph: Graph, nodes: Iterable[Node]) -> frozenset[tuple[s
             if not any(any(_dags_named_by(ti)) for ti in by_task[task]):
                 awaited |= _dags_awaited_before(deployment, task)
         except Unreadable:
-            return deployment.has_confidential_dags
-        if awaited:
-            return any(map(deployment.is_confidential, awaited))
-        never_started = not any(ti.try_number or ti.state == "failed" for ti in by_task[task])
-        return never_started and deployment.has_confidential_dags
+            return None
+        return any(map(deployment.is_confidential, awaited)) if awaited else None
 
     public = [task for task in by_task if not deployment.is_confidential(task.dag_id)]
     verdicts = zip(public, for_each(public, is_confidential), strict=True)
-    return frozenset((task.dag_id, task.task_id) for task, is_so in verdicts if is_so)
+    return {
+        (task.dag_id, task.task_id): bool(is_so)
+        for task, is_so in verdicts
+        if is_so or (is_so is None and deployment.has_confidential_dags)
+    }
 
 
 def _links_to_a_dag(instance: TaskInstance) -> bool:

@@ -53,7 +53,8 @@ def diagnose(
         set_aside=set_aside,
         recoveries={s: seen for s, seen in recovered.items() if s not in uncertain},
         confidential_dags=hidden_dags,
-        confidential_tasks=hidden_tasks,
+        confidential_tasks=frozenset(hidden_tasks),
+        hidden_to_be_safe=frozenset(task for task, is_sure in hidden_tasks.items() if not is_sure),
         gaps=gaps,
         uncertain=uncertain,
     )

@@ -39,7 +39,10 @@ def hold_back(
         if decision.action != "file" or not (known := bugs.get(decision.subject)):
             return decision
         why = Message("decision.awaits_restriction", bug=known.id)
-        return replace(decision, action="none", status="ongoing", why=why, known=None, news=None)
+        related = tuple(bug_id for bug_id in decision.possibly_related if bug_id != known.id)
+        return replace(
+            decision, action="none", status="ongoing", why=why, news=None, possibly_related=related
+        )
 
     return list(map(held, decisions))
 

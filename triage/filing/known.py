@@ -279,6 +279,9 @@ class KnownBugs:
         latest = max([known, *self._by_subject[subject]], key=order)
         return None if latest.id == known.id else latest
 
+    def is_recorded_outside(self, security_group: str | None, subject: Subject) -> bool:
+        return any(security_group not in known.bug.groups for known in self._by_subject[subject])
+
     def aliases_under(self, stem: str) -> list[str]:
         return self._aliases.get(stem, [])
 

@@ -130,6 +130,11 @@ def _context(
     diagnosis: Diagnosis, known: KnownBugs | None, settings: Settings, selected: Selected
 ) -> Context:
     name, confidential_group = settings.airflow.name, settings.bugzilla.confidential_group
+    if known:
+        # Hiding a name that a bug shows already would only give its task a second bug.
+        subjects = (Subject("task", *task) for task in diagnosis.hidden_to_be_safe)
+        shown = {s[1:] for s in subjects if known.is_recorded_outside(confidential_group, s)}
+        diagnosis = replace(diagnosis, confidential_tasks=diagnosis.confidential_tasks - shown)
     return Context(
         diagnosis=diagnosis,
         known=known or KnownBugs(airflow=name, address=Address.of(settings), now=diagnosis.now),
