@@ -44,6 +44,7 @@ _NOT_A_SECRET = Regex(
 )
 _RANDOM_WORD = Regex(r"[A-Za-z0-9+]{20,}")
 _NAMESAKE = Regex(r"PWD=/|PASS=\d{1,5}$")
+_SPREADSHEET_CELL = Regex(r"![A-Z]+\d+$")
 _YEAR = Regex(r"20\d\d")
 _PROSE = Regex(r"[A-Za-z][a-z]*[,.:]? +[\w'\"(\[/.-]+(?:[ ,.)]|$)")
 
@@ -57,6 +58,20 @@ def _mixes_cases_and_digits(match: Any) -> bool:
     word = match.group(match.lastindex)
     mixed = word not in (word.lower(), word.upper()) and _has_a_digit(match)
     return mixed and not _YEAR.search(word)
+
+
+def _could_be_a_password(match: Any) -> bool:
+    """After a user, a flag may also give a port or a path, and a word may be more prose."""
+    word = match.group(match.lastindex)
+    is_prose = word.isalpha() and not re2.search(r"-[pPw]\W", match.group())
+    return not is_prose and not re2.fullmatch(r"[\d:]+|[-/].*", word)
+
+
+def _obeys_a_password_policy(match: Any) -> bool:
+    """Names hold `$` and `#` too, as in Java and Spark, but not at their end."""
+    word = match.group(match.lastindex)
+    has_symbol = re2.search(r"[!^]|\d[#$%&*?]$", word) and not _SPREADSHEET_CELL.search(word)
+    return bool(has_symbol) and word not in (word.lower(), word.upper()) and _has_a_digit(match)
 
 
 def _is_not_prose(match: Any) -> bool:
@@ -152,14 +167,22 @@ _RULES = (
     _Rule(rf"""\b(?:mysql\w*|mariadb)\b[^\n]*?[ "']-p{_VALUE}"""),
     _Rule(rf"""\b(?:sshpass|login|beeline|mongo\w*)\b[^\n]*?[ "']-p{_GAP}{_VALUE}"""),
     _Rule(rf"""\b(?:sqlcmd|bcp)\b[^\n]*?[ "']-P{_GAP}?{_VALUE}"""),
-    _Rule(rf"""(?:\bldap\w+\b[^\n]*? -w|(?:un)?zip\b[^\n]*? -P|-(?:store|key)pass) +{_VALUE}"""),
+    _Rule(rf"""(?:\bldap\w+\b[^\n]*? -w|(?:un)?zip\b[^\n]*? -P|-\w*(?:store|key)pass) +{_VALUE}"""),
+    # In any command, a password tends to follow its user.
+    _Rule(
+        rf"""[ "'](?:-[uU]|--user(?:name)?|user){_GAP}["']?[\w@\\-]+(?:\.\w{{3,}})*"""
+        rf"""{_GAP}["']?(?:-[pPw]|pass|using){_GAP}{_VALUE}""",
+        _could_be_a_password,
+    ),
+    _Rule(rf"(?i)(?:--from-literal[= ][\w.-]+=|{_SECRET_NAME}[_-]?(?:cmd|command)=){_VALUE}"),
     _Rule(r"""\b(?:smbclient\b[^\n]*?%|7za? [^\n]*? -p|PASS )([^\s"']{6,})""", _has_a_digit),
     _Rule(
-        rf"\becho {_VALUE}(?:{_QUOTE})? *\|[^\n|]*(?:password-stdin|sudo -S|kinit|passphrase-fd)"
+        rf"\becho {_VALUE}(?:{_QUOTE})? *\|[^\n|]*(?:password-stdin|sudo -S|kinit|passphrase-fd"
+        r"|chpasswd)"
     ),
     _Rule(r"""\bvault login(?: +-\S+)* +([^\s"'=-][^\s"'=]*)(?:[\s"']|$)""", _has_a_digit),
     _Rule(rf"""\bredis-cli\b[^\n]*?[ "']-a{_GAP}{_VALUE}"""),
-    _Rule(rf"""[ "'](?:-u|--user){_GAP}["']?[a-zA-Z][\w.@-]*[:,]([^\s"']+)"""),
+    _Rule(rf"""[ "'](?:-[uU]|--(?:proxy-)?user){_GAP}["']?[a-zA-Z][\w.@-]*[:,]([^\s"']+)"""),
     _Rule(rf"(?i)(?:\bidentified by|\b(?:with|encrypted|login) password) +{_QUOTED}"),
     _Rule(rf"(?:PASSWORD|SECRET|SECRET_ACCESS_KEY|SESSION_TOKEN|SecureString|-String) +{_QUOTED}"),
     _Rule(
@@ -171,8 +194,12 @@ _RULES = (
         r"""(?i)(?:key|secret|token|identified by)(?: is)?[ "':=]{1,5}([\w+=!#$%-]{10,})""",
         _mixes_cases_and_digits,
     ),
-    # A parser that takes a URI's password for its port quotes it.
-    _Rule(r"""(?i)(?:int\(\) with base 10|port\b[\w ]{0,40}):? \\?["']([^\s"']+)@[\w.-]"""),
+    # A parser that takes part of a password for the port, the host or an option quotes it.
+    _Rule(
+        r"""(?i)(?:int\(\) with base 10|(?:port|host ?(?:name)?|resolve)\b[\w ]{0,40})[:=]? ?"""
+        r"""\\?["']([^\s"']+)@[\w.-]"""
+    ),
+    _Rule(r"""missing \\?"=\\?" after \\?"([^\s"\\]+)"""),
     _Rule(
         r"(?i)(?:port could not be cast to integer value as|(?:invalid"
         rf"|nonnumeric) port:) {_QUOTED}"
@@ -186,6 +213,7 @@ _RULES = (
         _has_a_digit,
     ),
     _Rule(r"(?i)https?://[\w.:-]+/(?:(?:api/)?v\d/)?([0-9a-f]{24,}|[0-9a-f]{8}-[0-9a-f-]{27})\b"),
+    _Rule(r"(?i)https?://api[.-][\w.:-]+(?:/[\w.-]+){1,3}?/([0-9a-f]{32})\b"),
     _Rule(rf"(?i)[a-z][_-]?key(?:{_QUOTE})? ?[:=] ?(?:{_QUOTE})?([0-9a-z]{{24,}})\b", _has_a_digit),
     # These commands take a password by its place alone.
     _Rule(r"""[\s"'=]pass:([^\s"']+)"""),
@@ -193,6 +221,7 @@ _RULES = (
         rf"\b(?:mc\W+(?:alias\W+set|config\W+host\W+add)(?:{_GAP}{_WORD}){{3}}"
         rf"|mc\W+admin\W+user\W+add(?:{_GAP}{_WORD}){{2}}"
         rf"|htpasswd\W+-\w*b\w*(?:{_GAP}{_WORD}){{2}}|mysqladmin\b.*\bpassword"
+        rf"|isql(?:{_GAP}-\w)*(?:{_GAP}\w[^\s\"']*){{2}}"
         rf"|rabbitmqctl\W+(?:add_user|change_password|authenticate_user){_GAP}{_WORD}"
         rf"|openssl\b.*[ ']-[kK]|(?:cqlsh|influx|mosquitto_\w+)\b.*[ ']-[pP]|net use .*/user:\S+)"
         rf"{_GAP}{_VALUE}"
@@ -211,6 +240,7 @@ _RULES = (
     ),
 )
 _UNLABELLED_KEYS = (
+    _Rule(r"""(?:^|[\s"'])([\w!#$%^&*?+-]{8,64})(?:[\s"']|$)""", _obeys_a_password_policy),
     _Rule(r"([\w+/-]{32,}=*)", _looks_random),
     _Rule(r"([^\W_]{20,})", _looks_random),
     _Rule(r"([^\W_]{14,})", _looks_random_though_short),
