@@ -146,7 +146,7 @@ class UnattendedJob(ClearJob):
         assert self.tracker and self._known
         known, failed, wording = self._known, self._choice.failed_again, BugWording(self.settings)
         diagnosis = self._fetcher().evaluate(
-            lambda seen: diagnose(seen, self.settings, known.recorded_runs)
+            lambda seen: diagnose(seen, self.settings, known.recorded_runs, known.wontfix)
         )
         self._censor(Confidentiality.of(diagnosis, self.settings))
         dag_ids = {subject.name for subject in failed}
