@@ -200,11 +200,10 @@ def test_a_reader_with_their_own_key_or_none(real, name):
 
 
 def test_a_lifted_restriction_is_warned_of(real):
-    if real.is_bmo:
-        pytest.skip("A local BMO answers the removal of a group with an internal error")
+    """Another group takes its place, since BMO without SecureMail cannot make a bug public."""
     secret = real.finding(policy=Policy(confidential=True))
     bug_id = real.run(secret).decisions[0].bug.id
-    real.person_edits(bug_id, groups={"remove": [SECURE]})
+    real.person_edits(bug_id, groups={"remove": [SECURE], "add": ["other-secure"]})
     assert [warning.name for warning in real.plan(secret).warnings] == ["restriction_lifted"]
 
 
