@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from tests.builders import NOW
 from tests.diagnosis.harness import blocked, by_title, diagnose, recorded_runs_of
 from tests.fake_airflow import FakeAirflow, World, story
 from tests.fake_airflow.world import RED
@@ -145,7 +146,7 @@ def test_what_cannot_be_seen_is_not_said_to_be_gone(world, airflow, hidden_by):
 
 def test_a_sensor_that_gave_up_on_a_task_behind_a_hung_one_is_under_that_one(major):
     """The sensor's first and last runs saw their target fail, and the one between did not."""
-    world = World()
+    world = World(NOW)
     world.dag("ingest").task("load").task("publish", ["load"])
     world.dag("rollup").sensor("wait", "ingest.publish", timeout=timedelta(hours=8))
     for days_ago, state in [(4, "failed"), (3, "running"), (2, "failed")]:
@@ -160,7 +161,9 @@ def test_a_sensor_that_gave_up_on_a_task_behind_a_hung_one_is_under_that_one(maj
     assert [len(task.runs) for task in finding.blocks if task.task_id == "wait"] == [3]
 
 
-def test_an_instance_that_hangs_after_a_clear_is_listed_once(world, major):
+def test_an_instance_that_hangs_after_a_clear_is_listed_once(major):
+    world = story(World(NOW))
+    world.breaks("ingest.load")
     world.play(days_ago=2).breaks("ingest.load", state="running")
     world.clear(world.find("ingest.load"))
     world.settle()
