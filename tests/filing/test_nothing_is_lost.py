@@ -322,3 +322,22 @@ def test_a_sensor_whose_target_is_forgotten_is_hidden_unless_a_bug_shows_it(
         sensor.logs, sensor.rendered = dict.fromkeys(sensor.logs), False
     run(desk, world, major)
     assert [bug.groups for bug in desk.bugs.values()] == groups
+
+
+def test_fixed_does_not_cover_what_a_later_run_left_red_by_being_late(desk, major):
+    """That run's logical date is before the fix, though it first ran long after."""
+    world = World(NOW)
+    world.dag("ingest").task("load")
+    world.dag("rollup").sensor("wait", "ingest.load", timeout=DAY / 24)
+    world.breaks("ingest.load")
+    world.play()
+    run(desk, world, major)
+    desk.person_resolves(1)
+    world.mend()
+    world.clear([each for each in world.instances if each.state == "failed"])
+    pass_days(desk, world, 0.01)
+    world.dags["ingest"].paused = True
+    pass_days(desk, world, 0.9)
+    world.dags["ingest"].paused = False
+    pass_days(desk, world, 0.01)
+    assert outcome(run(desk, world, major)) == [("reopen", "new")]

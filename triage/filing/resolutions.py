@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import chain
 
 from triage.filing.decisions import Context
@@ -58,7 +58,7 @@ def _covers(match: Match, finding: Finding, failure: Occurrence | None, context:
     is_wontfix = known.bug.resolution == "WONTFIX"
     if finding.kind == "needs_clearing" or (failure and failure.state in ("success", "skipped")):
         # Its root is green, so only a newer run is a new failure.
-        date = failure.logical_date if failure else finding.since
+        date = _first_due(failure, match) if failure else finding.since
         # Its own cause is not known. That of the task's red runs is the best guess.
         is_declined = is_wontfix and bool(same_cause(finding.cause, match.entries))
         return is_declined or date <= match.closed + TIME_TO_DEPLOY
@@ -74,6 +74,13 @@ def _covers(match: Match, finding: Finding, failure: Occurrence | None, context:
     if is_wontfix and (is_same or is_unread):
         return True
     return _is_unbroken_since_closing(match, finding, failure, context)
+
+
+def _first_due(failure: Occurrence, match: Match) -> datetime:
+    """A logical date may be long before its run. The start of a first try tells better."""
+    is_recorded = any(entry.first <= failure.logical_date <= entry.last for entry in match.entries)
+    first_try = failure.began if failure.try_number == 1 and not is_recorded else None
+    return first_try or failure.logical_date
 
 
 def _is_same(match: Match, finding: Finding, failure: Occurrence | None) -> bool | None:
