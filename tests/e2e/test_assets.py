@@ -47,12 +47,12 @@ def findings(real):
 def test_broken_producers_block_their_consumers_and_a_stopped_one_is_a_finding(real):
     found = findings(real)
 
-    blocks = {name: [(b["dag_id"], b["task_id"]) for b in f["blocks"]] for name, f in found.items()}
+    blocks = {name: {(b["dag_id"], b["task_id"]) for b in f["blocks"]} for name, f in found.items()}
     assert blocks == {
-        "orders.make": [("refunds", None), ("revenue", None), ("board", None)],
-        "exporter.export": [("importer", None)],
-        "pricing": [],
-        "sales_by_region.extract": [("sales_by_region", "combine")],
+        "orders.make": {("refunds", None), ("revenue", None), ("board", None)},
+        "exporter.export": {("importer", None)},
+        "pricing": set(),
+        "sales_by_region.extract": {("sales_by_region", "combine")},
     }
     assert (found["orders.make"]["tier"], found["exporter.export"]["tier"]) == (1, 2)
     stopped = found["pricing"]
