@@ -68,3 +68,20 @@ def test_a_chain_of_40_dags_takes_few_rounds(world, clear, clearing, monkeypatch
 
     assert len(plan["instances"]) == len(not_green(world))
     assert len(rounds) <= 25
+
+
+def test_a_queue_of_runs_that_depend_on_the_past_takes_few_rounds(world, clear, monkeypatch):
+    source = world.dag("source").task("load")
+    reader = world.dag("reader", max_active_runs=2)
+    reader.sensor("wait", "source.load", depends_on_past=True)
+    world.breaks("source.load")
+    world.clock = world.now - timedelta(days=1)
+    world.add_run(source, first := world.now - timedelta(days=3))
+    for number in range(60):
+        world.add_run(reader, first + number * timedelta(minutes=5))
+    world.scheduler.work()
+    rounds, fetch = [], Fetcher._fetch_round
+    monkeypatch.setattr(Fetcher, "_fetch_round", lambda *a: (rounds.append(a[1]), fetch(*a)))
+
+    assert "Raise max_active_runs" in clear("source load --dry-run").err
+    assert len(rounds) <= 25

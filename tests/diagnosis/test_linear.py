@@ -11,6 +11,7 @@ from triage.airflow.facts import TaskInstanceKey
 from triage.diagnosis.diagnose import diagnose
 from triage.snapshot.dependencies.tasks import EveryIndex, child_nodes, held_next, indexes_of
 from triage.snapshot.deployment import Deployment
+from triage.snapshot.snapshot import all_of
 
 
 def mapped_into_mapped(size, state, after):
@@ -57,11 +58,11 @@ def chain_of_runs(size):
 def walk_down(snapshot, settings):
     """Take one step down from every instance, as `clear` does."""
     deployment = Deployment(snapshot, settings)
-    found = set()
-    for key in list(snapshot.instances):
-        instance = snapshot.instances[key]
-        for node in (*child_nodes(deployment, instance), *held_next(deployment, instance)):
-            found.add(node if isinstance(node, EveryIndex) else node.key)
+    below = all_of(
+        [snapshot.instances[key] for key in snapshot.instances],
+        lambda ti: [*child_nodes(deployment, ti), *held_next(deployment, ti)],
+    )
+    found = {node if isinstance(node, EveryIndex) else node.key for node in below}
     wide = [node for node in found if not isinstance(node, TaskInstanceKey)]
     return found.union(ti.key for node in wide for ti in indexes_of(deployment, node))
 

@@ -10,7 +10,7 @@ from triage.airflow.facts import DagRun, RunKey, TaskInstance, TaskInstanceKey
 from triage.grouping import grouped
 from triage.snapshot.deployment import LONGEST_INTERVAL, Deployment
 from triage.snapshot.once import once
-from triage.snapshot.questions import DetailsOf, RunsBetween
+from triage.snapshot.questions import DetailsOf, InstancesOf, RunsBetween
 from triage.snapshot.snapshot import for_each
 
 _DATE = attrgetter("logical_date")
@@ -195,12 +195,21 @@ def _held_next(
         follows = previous and previous.key == key.run
         return [ti for ti in deployment.in_run(run.key, task_ids) if follows and ti.state is None]
 
+    if task_ids:
+        _fetch_open_runs(deployment, key.dag_id)
     # With `catchup`, manual runs are passed over, so several runs may follow this one.
     following = []
     while task_ids and position < len(runs):
         following.append(runs[position])
         position = position + 1 if runs[position].run_type == "manual" else len(runs)
     return [ti for waiting in for_each(following, waiting_in) for ti in waiting]
+
+
+@once
+def _fetch_open_runs(deployment: Deployment, dag_id: str) -> None:
+    """Each may wait for the one before it, and would otherwise take a round of its own."""
+    runs = deployment.open_runs.get(dag_id, ())
+    deployment.snapshot.prefetch(InstancesOf(run.key) for run in runs)
 
 
 @once
