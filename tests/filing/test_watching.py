@@ -1,6 +1,6 @@
 """What a record names has no window, and is looked up only until it has been seen green."""
 
-from tests.builders import DAY, HOUR, NOW, a_finding, an_occurrence
+from tests.builders import DAY, HOUR, NOW, a_cause, a_finding, an_occurrence
 from tests.filing.desk import Desk
 from triage.model import Recovery
 
@@ -76,3 +76,17 @@ def test_a_year_of_fixed_bugs_is_neither_read_nor_looked_up(desk):
         desk.person_resolves(week + 1)
     known = desk.known()
     assert (looked_up(desk), sorted(known.bugs)) == ({title}, [24, 25, 26])
+
+
+def test_an_older_bug_that_hears_of_a_recovery_does_not_take_a_fixed_bugs_runs_over(desk):
+    """The incident's bug is resolved without the task, after the task's own bug last named it."""
+    members = [a_finding(f"dag_{number}.load", incident="i1") for number in range(3)]
+    desk.run(*members)
+    desk.wait(DAY)
+    own = a_finding("dag_0.load", failed=[desk.now - HOUR], cause=a_cause("OSError: disk full"))
+    desk.run(own, *members[1:])
+    desk.wait(DAY)
+    desk.run(own, recovered=["dag_1.load", "dag_2.load"])
+    desk.person_resolves(2)
+    assert not desk.bugs[1].is_open
+    assert desk.known().watched == {2: (own.subject,)}

@@ -35,7 +35,8 @@ class History:
 
     entries: tuple[Entry, ...] = ()
     since_recovery: tuple[Entry, ...] = ()
-    told: datetime  # When the last entry, or the recovery after it, was written.
+    recorded: datetime  # When the last entry was written.
+    told: datetime  # The same, or when the recovery after it was.
 
     @property
     def latest(self) -> Entry:
@@ -113,16 +114,17 @@ class KnownBug:
         for told, record in self.records:
             if record.recovered or record.mended:
                 histories |= {
-                    subject: History(entries=history.entries, told=told)
+                    subject: replace(history, since_recovery=(), told=told)
                     for subject, history in histories.items()
                     if not history.has_recovered
                     if record.recovered or subject_digest(subject) in record.mended
                 }
             for entry in record.entries:
-                before = histories.get(entry.subject, History(told=told))
+                before = histories.get(entry.subject, History(recorded=told, told=told))
                 histories[entry.subject] = History(
                     entries=(*before.entries, entry),
                     since_recovery=(*before.since_recovery, entry),
+                    recorded=told,
                     told=told,
                 )
         return histories
@@ -274,7 +276,7 @@ class KnownBugs:
         """Return the bug that has recorded the subject since this one last did."""
 
         def order(bug: KnownBug) -> tuple[datetime, int]:
-            return bug.histories[subject].told, 0 if bug.is_overflow else bug.id
+            return bug.histories[subject].recorded, 0 if bug.is_overflow else bug.id
 
         latest = max([known, *self._by_subject[subject]], key=order)
         return None if latest.id == known.id else latest

@@ -123,7 +123,11 @@ class Promises:
         causes = causes_in(bug, title) | causes_in(self._original(bug), title)
         if title not in tasks_in(bug):
             causes = {OUTAGE.fingerprint}
-        cause = failure.cause or self.fleet.tasks[title].red[-1].cause
+        # People may have cleared the task since the run that is writing looked at it.
+        red = self.fleet.tasks[title].red or next(
+            finding.occurrences for finding in self.diagnosis.findings if finding.title == title
+        )
+        cause = failure.cause or red[-1].cause
         return cause.fingerprint in causes if cause and causes else None
 
     def _reaches(self, owner, bug):
