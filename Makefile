@@ -19,8 +19,9 @@ matrix: $(READY)
 	$(E2E) -m matrix
 	SANDBOX_RELEASES=2.11,3.1 $(E2E) -m "e2e and not matrix" tests/e2e/test_story.py tests/e2e/test_clear.py
 
+# Tests are handed out one by one, or a single worker could get all the long ones.
 soak: $(READY)
-	$(BIN)/pytest -q -n auto -m slow
+	$(BIN)/pytest -q -n auto --maxschedchunk 1 -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .
