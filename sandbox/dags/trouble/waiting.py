@@ -45,7 +45,9 @@ with daily("watchers", owner="di@example.com"):
         poke_interval=AN_HOUR,
         poll_interval=AN_HOUR,
     )
-    sensor("wait_for_group", "source", external_task_group_id="tables", **FAIL_WITH_TARGET)
+    # Airflow 3.1 counts a group as failed only if all of its tasks are, so there this times out.
+    group = {"external_task_group_id": "tables", "timeout": 150}
+    sensor("wait_for_group", "source", **group, **FAIL_WITH_TARGET)
     sensor("wait_for_dag", "source", failed_states=["failed"], poke_interval=5)
     sensor("wait_briefly", "source", "tables.orders", poke_interval=5, timeout=1)
 
