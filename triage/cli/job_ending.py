@@ -19,7 +19,13 @@ from triage.reporting.phrases import closing, headline
 from triage.reporting.report import Report
 from triage.settings import Settings
 
-_DONE = {"file": "filed", "comment": "commented on", "reopen": "reopened", "resolve": "resolved"}
+_DONE = {
+    "file": "filed",
+    "comment": "commented on",
+    "reopen": "reopened",
+    "resolve": "resolved",
+    "restrict": "restricted",
+}
 
 
 class JobEnding:
@@ -88,8 +94,7 @@ def log_write(write: Write) -> None:
     """Name only the bug, because logs go to places where no confidential DAG belongs."""
     bug, url = write.bug_id, write.known and write.known.url
     fields = {"event": "write", "action": write.action, "bug": bug, "bug_url": url}
-    done = "restricted" if write.restricts else _DONE[write.action]
-    log.info("%s bug %s: %s", done, bug, url, extra={"fields": fields})
+    log.info("%s bug %s: %s", _DONE[write.verb], bug, url, extra={"fields": fields})
 
 
 @contextmanager

@@ -15,8 +15,8 @@ from triage.airflow.assets import EVENTS_READ, AssetEvent
 from triage.airflow.facts import Dag, TaskInstance, TaskKey
 from triage.grouping import grouped
 from triage.model import Message
-from triage.snapshot.dependencies.assets import AssetIndex, Input, needs_assets
-from triage.snapshot.deployment import HISTORY_SPANS, Deployment
+from triage.snapshot.dependencies.assets import AssetIndex, Input, needs_assets, starts
+from triage.snapshot.deployment import Deployment
 from triage.snapshot.questions import DetailsOf
 from triage.snapshot.schedules import runs_between
 from triage.snapshot.snapshot import for_each
@@ -35,12 +35,6 @@ class Stop:
     advice: Message
     producer: TaskKey | None
     is_skip: bool = False
-
-
-def starts(deployment: Deployment, dag_id: str) -> list[datetime]:
-    """Return when the DAG's recent runs began, oldest first. Manual runs are left out."""
-    runs = deployment.runs_since(dag_id, deployment.now - HISTORY_SPANS[0])
-    return sorted(run.began for run in runs if run.run_type != "manual")
 
 
 def last_start(deployment: Deployment, dag_id: str) -> datetime | None:

@@ -273,7 +273,7 @@ class _Applier:
         is_confidential = any(map(self.context.confidentiality.covers, write.findings))
         problem = Message(
             "filing.write_failed",
-            action="restrict" if write.restricts else write.action,
+            action=write.verb,
             bug=write.bug_id,
             title=write.broken[0].subject.title if write.broken else None,
             is_confidential=is_confidential,

@@ -165,6 +165,11 @@ class Write:
         return is_overflow_key(self.key)
 
     @property
+    def verb(self) -> str:
+        """Return what people are told that it does."""
+        return "restrict" if self.restricts else self.action
+
+    @property
     def is_partial_recovery(self) -> bool:
         """Say whether a closed bug hears that some of its subjects have recovered, and not all."""
         if not self.known or self.known.bug.is_open:

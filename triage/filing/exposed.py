@@ -49,12 +49,10 @@ def hold_back(
 
 def _exposed(context: Context) -> Iterator[KnownBug]:
     """A restriction that a person has lifted is not put back. It has a warning of its own."""
-    group = context.confidential_group
-    for known in context.known.bugs.values() if group else ():
-        bug = known.bug
-        is_outside = group not in bug.groups and str(group).lower() not in bug.ever_removed(
-            "groups"
-        )
+    if not (group := context.confidential_group):
+        return
+    for known in context.known.bugs.values():
+        is_outside = group not in known.bug.groups and not known.was_taken_out_of(group)
         if is_outside and any(_is_confidential(h, context) for h in known.histories.values()):
             yield known
 

@@ -187,6 +187,11 @@ class KnownBug:
         """Say whether something in it broke again after the bot reported its recovery."""
         return any(0 < len(h.since_recovery) < len(h.entries) for h in self.histories.values())
 
+    def was_taken_out_of(self, security_group: str) -> bool:
+        bug = self.bug
+        was_removed = security_group.lower() in bug.ever_removed("groups")
+        return was_removed and security_group not in bug.groups
+
     @property
     def was_resolved_by_the_bot(self) -> bool:
         return self.bug.resolved_by == self.account

@@ -30,9 +30,8 @@ def warnings_of(context: Context) -> Iterator[Message]:
 
 
 def _is_laid_open(known: KnownBug, context: Context) -> bool:
-    group, bug = context.confidential_group, known.bug
-    is_lifted = group and group not in bug.groups and group.lower() in bug.ever_removed("groups")
-    return bool(is_lifted) and context.is_confidential(known)
+    group = context.confidential_group
+    return bool(group and known.was_taken_out_of(group)) and context.is_confidential(known)
 
 
 def _has_an_earlier_name(known: KnownBug) -> bool:

@@ -208,8 +208,7 @@ def set_aside_by_dag(set_aside: Sequence[SetAside]) -> list[str]:
 
 
 def write_title(write: Write) -> str:
-    action = "restrict" if write.restricts else write.action
-    return "New bug" if write.action == "file" else f"Bug {write.bug_id}: {action}"
+    return "New bug" if write.action == "file" else f"Bug {write.bug_id}: {write.verb}"
 
 
 PHRASES: dict[str, Callable[..., Any]] = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import chain
@@ -102,6 +103,12 @@ def needs_assets(dag: Dag) -> bool:
     return may_consume(dag) and (dag.next_due is None or is_gated(dag))
 
 
+def starts(deployment: Deployment, dag_id: str) -> list[datetime]:
+    """Return when the DAG's recent runs began, oldest first. Manual runs are left out."""
+    runs = deployment.runs_since(dag_id, deployment.now - HISTORY_SPANS[0])
+    return sorted(run.began for run in runs if run.run_type != "manual")
+
+
 class AssetIndex:
     """Reads the assets in both directions. A fleet with only time schedules costs no request."""
 
@@ -135,9 +142,8 @@ class AssetIndex:
         listed = self._listed(dag)
         updates = [asset.last_updated for needed in listed for asset in needed.assets]
         if listed and all(updates) and not self._by_alias:
-            runs = self.deployment.runs_since(dag.dag_id, self.deployment.now - HISTORY_SPANS[0])
             last_update = max(filter(None, updates))
-            if any(run.began >= last_update and run.run_type != "manual" for run in runs):
+            if any(began >= last_update for began in starts(self.deployment, dag.dag_id)):
                 return list(listed)
         return self.inputs(dag)
 
