@@ -26,6 +26,12 @@ def mapped_into_mapped(world, size):
     world.play()
 
 
+def rounds_from_now_on(monkeypatch):
+    rounds, fetch = [], Fetcher._fetch_round
+    monkeypatch.setattr(Fetcher, "_fetch_round", lambda *a: (rounds.append(a[1]), fetch(*a)))
+    return rounds
+
+
 def calls_made(clear):
     """Those of the main thread. The fake Airflow's own are left out."""
     with cProfile.Profile() as profile:
@@ -61,8 +67,7 @@ def test_a_chain_of_40_dags_takes_few_rounds(world, clear, clearing, monkeypatch
     if is_cleared:
         world.clear(world.instances[:39])
         world.settle()
-    rounds, fetch = [], Fetcher._fetch_round
-    monkeypatch.setattr(Fetcher, "_fetch_round", lambda *a: (rounds.append(a[1]), fetch(*a)))
+    rounds = rounds_from_now_on(monkeypatch)
 
     plan = clear("link0 work --dry-run --format json").json
 
@@ -80,8 +85,7 @@ def test_a_queue_of_runs_that_depend_on_the_past_takes_few_rounds(world, clear, 
     for number in range(60):
         world.add_run(reader, first + number * timedelta(minutes=5))
     world.scheduler.work()
-    rounds, fetch = [], Fetcher._fetch_round
-    monkeypatch.setattr(Fetcher, "_fetch_round", lambda *a: (rounds.append(a[1]), fetch(*a)))
+    rounds = rounds_from_now_on(monkeypatch)
 
     assert "Raise max_active_runs" in clear("source load --dry-run").err
     assert len(rounds) <= 25

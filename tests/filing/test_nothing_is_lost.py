@@ -23,6 +23,13 @@ def one_bad_day(dags=1, error=None):
     return world
 
 
+def a_failure_that_blocks_a_task():
+    world = World(NOW)
+    world.dag("dag_0").task("load").task("publish", ["load"])
+    world.breaks("dag_0.load")
+    return world.play()
+
+
 def failed(world, name):
     return [each for each in world.find(name) if each.state == "failed"]
 
@@ -119,10 +126,7 @@ def test_invalid_does_not_take_back_a_later_failure_as_that_grows_old(desk, majo
 
 
 def test_invalid_ends_with_a_success_that_left_other_tasks_red(desk, major):
-    world = World(NOW)
-    world.dag("dag_0").task("load").task("publish", ["load"])
-    world.breaks("dag_0.load")
-    world.play()
+    world = a_failure_that_blocks_a_task()
     run(desk, world, major)
     desk.person_resolves(1, "INVALID")
     pass_days(desk, world, 1)
@@ -136,10 +140,7 @@ def test_invalid_ends_with_a_success_that_left_other_tasks_red(desk, major):
 
 def test_an_old_wontfix_does_not_cover_what_another_failure_left_red(desk, major):
     """That failure was cleared, without its downstream tasks, before the bot came by."""
-    world = World(NOW)
-    world.dag("dag_0").task("load").task("publish", ["load"])
-    world.breaks("dag_0.load")
-    world.play()
+    world = a_failure_that_blocks_a_task()
     run(desk, world, major)
     desk.person_resolves(1, "WONTFIX")
     world.mend()
@@ -220,10 +221,7 @@ def test_wontfix_on_an_error_does_not_cover_a_later_try_that_hangs(desk, major):
 
 def test_wontfix_covers_what_a_later_try_with_its_cause_left_red(desk, major):
     """Somebody has marked that try as a success, while another is still red."""
-    world = World(NOW)
-    world.dag("dag_0").task("load").task("publish", ["load"])
-    world.breaks("dag_0.load")
-    world.play()
+    world = a_failure_that_blocks_a_task()
     run(desk, world, major)
     desk.person_resolves(1, "WONTFIX")
     world.mend()

@@ -54,13 +54,12 @@ class Failures(Extension):
         if not isinstance(subject, TaskInstance):
             return
         hangs = subject.state == "running" and self.fleet.causes.get(subject.name) == HANGS
-        if subject.state == "failed":
-            self.gave_up[subject] = subject.end
         if subject.state == "success":
             self.successes[subject.name].append(self.world.clock)
         elif subject.state in (*RED, "up_for_reschedule") or hangs:
             self._note(subject)
         if subject.state == "failed":
+            self.gave_up[subject] = subject.end
             self.last_failed[subject] = self.latest[subject]
 
     def look_at_files(self):
